@@ -1,0 +1,141 @@
+"""A running Gaussian, held in one float32 matrix of `shape(dims)`.
+
+Covariance and precision rows alternate, so more dimensions are only more zeros at the end.
+Points are float32 vectors of the matrix's width, zero beyond `dims`.
+"""
+
+import math
+
+import numpy as np
+
+from onmoe.kernels.compiler import inlined, kernel
+from onmoe.kernels.lanes import (
+    Lanes,
+    block_count,
+    blocks,
+    padded,
+    positions,
+    spread,
+    total,
+    where_less,
+)
+
+# Rows. CROSS is the covariance of the point with a response.
+HEADER, MEAN, CROSS, COVARIANCE, PRECISION = range(5)
+# Columns of the header. UNSEEN is the mass that the precision does not reflect yet.
+MASS, UNSEEN, LOG_HEIGHT, RESPONSE = range(4)
+
+
+def shape(dims: int) -> tuple[int, int]:
+    return COVARIANCE + 2 * dims, padded(dims)
+
+
+@inlined
+def scatter(
+    g: np.ndarray, dims: int, x: np.ndarray, about: np.ndarray, keep: float, add: float
+) -> None:
+    """covariance = keep * covariance + add * (x - about)(x - about)'"""
+    rows = blocks(g)
+    for b in range(block_count(dims)):
+        offset = (blocks(x)[b] - blocks(about)[b]) * add
+        for i in range(dims):
+            rows[COVARIANCE + 2 * i, b] = rows[COVARIANCE + 2 * i, b] * keep + offset * (
+                x[i] - about[i]
+            )
+
+
+@kernel
+def absorb(
+    g: np.ndarray, dims: int, x: np.ndarray, response: float, weight: float, window: float
+) -> None:
+    """Welford's update, which forgets exponentially once the mass reaches `window`."""
+    mass = g[HEADER, MASS] + weight
+    rate = weight / mass
+    scatter(g, dims, x, g[MEAN], 1 - rate, rate * (1 - rate))
+    rows, surprise = blocks(g), response - g[HEADER, RESPONSE]
+    for b in range(block_count(dims)):
+        step = (blocks(x)[b] - rows[MEAN, b]) * rate
+        rows[CROSS, b] = (rows[CROSS, b] + step * surprise) * (1 - rate)
+        rows[MEAN, b] += step
+    g[HEADER, RESPONSE] += rate * surprise
+    g[HEADER, MASS] = min(mass, window)
+    g[HEADER, UNSEEN] += weight
+
+
+@kernel
+def combine(g: np.ndarray, dims: int, first: np.ndarray, second: np.ndarray, share: float) -> None:
+    """Match the moments of a mixture in which `second` has this share. `g` may be `first`."""
+    rows, ones, others = blocks(g), blocks(first), blocks(second)
+    for b in range(block_count(dims)):
+        for i in range(COVARIANCE, COVARIANCE + 2 * dims, 2):
+            rows[i, b] = ones[i, b] + (others[i, b] - ones[i, b]) * share
+    scatter(g, dims, second[MEAN], first[MEAN], 1.0, share * (1 - share))
+    for b in range(block_count(dims)):
+        rows[MEAN, b] = ones[MEAN, b] + (others[MEAN, b] - ones[MEAN, b]) * share
+    g[HEADER, MASS] = first[HEADER, MASS] + second[HEADER, MASS]
+
+
+@kernel
+def refresh(g: np.ndarray, dims: int, prior: np.ndarray, shrinkage: float, floor: float) -> None:
+    """precision = ((1 - shrinkage) covariance + shrinkage prior's covariance + floor I)^-1"""
+    rows, targets, width = blocks(g), blocks(prior), block_count(dims)
+    for i in range(dims):
+        for b in range(width):
+            own = rows[COVARIANCE + 2 * i, b]
+            rows[PRECISION + 2 * i, b] = own + (targets[COVARIANCE + 2 * i, b] - own) * shrinkage
+        g[PRECISION + 2 * i, i] += floor
+    # Gauss-Jordan in place. No true pivot is below the floor, so rounding may not put one there.
+    log_height = 0.0
+    for i in range(dims):
+        pivot_row = PRECISION + 2 * i
+        pivot = max(g[pivot_row, i], floor)
+        log_height -= 0.5 * math.log(pivot / floor)
+        g[pivot_row, i] = 1.0
+        for b in range(width):
+            rows[pivot_row, b] *= 1 / pivot
+        for row in range(PRECISION, PRECISION + 2 * dims, 2):
+            if row != pivot_row:
+                factor = g[row, i]
+                for b in range(width):
+                    rows[row, b] = _without(rows[row, b], i - 16 * b) - rows[pivot_row, b] * factor
+    g[HEADER, LOG_HEIGHT] = log_height
+    g[HEADER, UNSEEN] = 0.0
+
+
+@inlined
+def _without(values: Lanes, lane: int) -> Lanes:
+    offset = positions(-lane)
+    return where_less(offset * offset, 0.5, 0.0, values)
+
+
+@inlined
+def solve(g: np.ndarray, dims: int, x: np.ndarray, about: np.ndarray, b: int) -> Lanes:
+    """Block b of precision (x - about)."""
+    rows, product = blocks(g), spread(0.0)
+    for i in range(dims):
+        product += rows[PRECISION + 2 * i, b] * (x[i] - about[i])
+    return product
+
+
+@inlined
+def measure(g: np.ndarray, dims: int, x: np.ndarray) -> tuple[float, float]:
+    """The squared Mahalanobis distance to x, and the response expected there."""
+    rows, distance, response = blocks(g), spread(0.0), spread(0.0)
+    for b in range(block_count(dims)):
+        pull = solve(g, dims, x, g[MEAN], b)
+        distance += pull * (blocks(x)[b] - rows[MEAN, b])
+        response += pull * rows[CROSS, b]
+    return max(total(distance), np.float32(0)), g[HEADER, RESPONSE] + total(response)
+
+
+@kernel
+def log_density(g: np.ndarray, dims: int, x: np.ndarray, tails: float) -> float:
+    """Log density with Student tails of `tails` degrees (infinite: normal).
+
+    It leaves out a constant shared by all Gaussians of the same `dims`, `tails` and floor: for
+    the normal, -dims / 2 * log(2 pi floor).
+    """
+    distance = measure(g, dims, x)[0]
+    if tails == math.inf:
+        return g[HEADER, LOG_HEIGHT] - 0.5 * distance
+    return g[HEADER, LOG_HEIGHT] - 0.5 * (tails + dims) * math.log(np.float32(1 + distance / tails))
