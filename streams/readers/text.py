@@ -1,0 +1,155 @@
+"""Files and pipes as numbered blocks of whole lines."""
+
+from __future__ import annotations
+
+import bz2
+import codecs
+import gzip
+import itertools
+import lzma
+import select
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from streams.readers.base import StreamError
+
+BLOCK_BYTES = 1 << 20
+LONGEST_ROW = 64 << 20
+COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
+_DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh91AY": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+}
+_PIPE_PATIENCE = 0.001  # Seconds: long enough for a busy writer to refill the pipe.
+
+
+class Block(NamedTuple):
+    """Whole lines, each ended by a line feed."""
+
+    data: bytes
+    first_line: int
+    n_lines: int
+    is_last: bool = False
+
+    def lines(self) -> Iterator[tuple[int, str]]:
+        """The lines that are not blank, stripped and numbered."""
+        numbered = enumerate(map(str.strip, self.data.decode().split("\n")), self.first_line)
+        return ((number, line) for number, line in numbered if line)
+
+    def after(self, line: int) -> Block:
+        """The part below the given line."""
+        n_cut = min(max(line + 1 - self.first_line, 0), self.n_lines)
+        rest = self.data.split(b"\n", n_cut)[-1] if n_cut else self.data
+        return Block(rest, self.first_line + n_cut, self.n_lines - n_cut, self.is_last)
+
+    def joined(self, later: Block) -> Block:
+        n_lines = self.n_lines + later.n_lines
+        return Block(self.data + later.data, self.first_line, n_lines, later.is_last)
+
+
+class Text:
+    """UTF-8 text, perhaps compressed. A file can be read again and again, a pipe once."""
+
+    def __init__(self, path: Path | None) -> None:
+        self.path = path
+        self.name = str(path or "standard input")
+        self.live = path is None or not path.is_file()
+        name = Path(path.name.lower() if path else "")
+        self.suffix = (name.with_suffix("") if name.suffix in COMPRESSED_SUFFIXES else name).suffix
+        self._pipe = self._read() if self.live else None
+        self._head = Block(b"", 1, 0)
+        self._spent = False
+
+    def head(self, is_enough: Callable[[Block], bool]) -> Block:
+        """The first lines. On a pipe, wait for no more of them than it takes to be enough."""
+        later = self._pipe or (block.after(self._head.n_lines) for block in self._read())
+        while not is_enough(self._head) and (block := next(later, None)):
+            self._head = self._head.joined(block)
+        return self._head
+
+    def blocks(self) -> Iterator[Block]:
+        if self._pipe is None:
+            return self._read()
+        if self._spent:
+            raise StreamError(f"{self.name} can be read only once")
+        self._spent = True
+        return itertools.chain([self._head], self._pipe)
+
+    def preview(self) -> Iterator[Block]:
+        """As much of the text as can be seen without using it up or waiting for it."""
+        return iter([self._head]) if self.live else self._read()
+
+    def _read(self) -> Iterator[Block]:
+        line, pending = 1, b""
+        for piece, is_last in self._pieces():
+            pending += piece
+            # A final carriage return may be half of a Windows line end.
+            end = len(pending) if is_last else pending.rfind(b"\n") + 1
+            end = end or pending.rfind(b"\r", 0, -1) + 1
+            data, pending = pending[:end], pending[end:]
+            if len(pending) > LONGEST_ROW:
+                raise StreamError(f"{self.name}, line {line}: longer than {LONGEST_ROW >> 20} MB")
+            if data:
+                data = self._tidy(data, line)
+                n_lines = data.count(b"\n")
+                yield Block(data, line, n_lines, is_last)
+                line += n_lines
+
+    def _tidy(self, data: bytes, first_line: int) -> bytes:
+        if b"\r" in data:
+            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if not data.isascii():
+            try:
+                data.decode()
+            except UnicodeDecodeError as error:
+                line = first_line + data.count(b"\n", 0, error.start)
+                advice = "not UTF-8 text; save or export the file as UTF-8"
+                raise StreamError(f"{self.name}, line {line}: {advice}") from None
+            data = data.replace(codecs.BOM_UTF8, b"")
+        return data if data.endswith(b"\n") else data + b"\n"
+
+    def _pieces(self) -> Iterator[tuple[bytes, bool]]:
+        """Runs of bytes, and whether each is the last."""
+        try:
+            with ExitStack() as stack:
+                file: Any = stack.enter_context(self.path.open("rb")) if self.path else None
+                file = file or sys.stdin.buffer
+                start = file.peek(8) if hasattr(file, "peek") else b""
+                if start.startswith(b"PK\x03\x04"):
+                    advice = "unpack it, or save the sheet as CSV"
+                    raise StreamError(f"{self.name} is a zip archive or a workbook; {advice}")
+                for magic, decompress in _DECOMPRESSORS.items():
+                    if start.startswith(magic):
+                        file = stack.enter_context(decompress(file))
+                is_last = False
+                while not is_last:
+                    if self.live:
+                        piece, is_last = _read_available(file)
+                    else:
+                        piece, is_last = file.read(BLOCK_BYTES), not file.peek(1)
+                    yield piece, is_last
+        except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise StreamError(f"cannot read {self.name}: {cause}") from None
+
+
+def _read_available(pipe: Any) -> tuple[bytes, bool]:
+    """Wait for some bytes, then take whatever follows at once, up to a block."""
+    data = bytearray()
+    while piece := pipe.read1(BLOCK_BYTES):
+        data += piece
+        if len(data) >= BLOCK_BYTES or not _has_more(pipe):
+            return bytes(data), False
+    return bytes(data), True
+
+
+def _has_more(pipe: Any) -> bool:
+    try:
+        return bool(select.select([pipe], [], [], _PIPE_PATIENCE)[0])
+    except (OSError, ValueError):  # Windows pipes and in-memory files cannot be polled.
+        return False
