@@ -43,15 +43,21 @@ class Stream:
             rows = [{name: v for name, v in row.items() if not pd.isna(v)} for row in rows]
         return rows
 
+    def with_label_codes(self) -> Stream:
+        """The same stream, with its classes numbered from 0 in their order of arrival."""
+        return self if self.task == REGRESSION else replace(self, y=pd.factorize(self.y)[0])
 
-def published_scores(shared: Path) -> pd.DataFrame:
-    """The suite's table of peers: one row for each stream and learner."""
-    return pd.read_csv(Path(shared) / "suite" / "peers.csv")
+
+def published_errors(shared: Path, stream: Stream) -> pd.Series:
+    """Each peer's error on a whole stream of the suite, from the suite's own table."""
+    peers = _peers(shared)
+    scores = peers[peers.stream == stream.name].set_index("learner").score
+    return 100 - scores if stream.task == CLASSIFICATION else scores
 
 
 def suite(shared: Path, names: Collection[str] | None = None) -> list[Stream]:
     """The suite's 25 streams, or those named, classification first."""
-    metrics = published_scores(shared).groupby("stream").metric.first()
+    metrics = _peers(shared).groupby("stream").metric.first()
     if unknown := set(names or ()) - set(metrics.index):
         raise ValueError(f"The suite has no stream {sorted(unknown)}; it has {list(metrics.index)}")
     return [
@@ -83,6 +89,10 @@ def bag_of_words(rows: int = 10_000, words: int = 20_000, seed: int = 0) -> Stre
 def from_scenario(name: str, scenario: Scenario) -> Stream:
     task = REGRESSION if scenario.task == base.REG else CLASSIFICATION
     return Stream(name, task, pd.DataFrame(scenario.X, columns=scenario.features), scenario.y)
+
+
+def _peers(shared: Path) -> pd.DataFrame:
+    return pd.read_csv(Path(shared) / "suite" / "peers.csv")
 
 
 def _held_out_classification(originals: Path) -> list[Stream]:
