@@ -176,8 +176,8 @@ class _Opener:
         head = text.head(lambda head: bool(head.data.strip()))
         if not head.data.strip():
             raise StreamError(f"{text.name} is empty")
-        if b"\0" in head.data[:2] or head.data.startswith(b"PAR1"):
-            raise StreamError(f"{text.name} is not UTF-8 text, nor a whole Parquet file on disk")
+        if b"\0" in head.data[:2]:
+            raise StreamError(f"{text.name} is not UTF-8 text; save or export the file as UTF-8")
         cells = Cells(self._dates, self.decimal)
         match _FORMATS.get(text.suffix) or _sniff(head):
             case "jsonl":

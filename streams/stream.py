@@ -5,14 +5,17 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
+from streams.readers import checks
 from streams.readers.base import (
+    EXACT_INTEGERS,
     Ambiguous,
     Chunk,
     Column,
@@ -20,13 +23,13 @@ from streams.readers.base import (
     Request,
     Row,
     StreamError,
-    brief,
     find,
+    folded,
     no_such_column,
 )
 from streams.readers.columns import to_list, to_rows
 
-Batch = tuple[pa.Table | list[Row], pa.Array]
+Batch: TypeAlias = tuple[pa.Table | list[Row], pa.Array]
 _ROWS_AT_ONCE = 1024
 
 
@@ -103,8 +106,16 @@ class Stream:
                 if not request.labelled:
                     chunk.labels = pa.nulls(len(chunk.lines))
                 elif self.task == "regression":
-                    _require_numbers(chunk)
+                    checks.require_numeric_labels(chunk)
+                checks.require_finite(chunk, self.target)
+                if reader is not self._first and isinstance(chunk.features, dict):
+                    chunk.features = self._renamed(chunk.features)
                 yield from self._deliver(chunk, reader)
+
+    def _renamed(self, features: dict[str, Column]) -> dict[str, Column]:
+        """A later file's columns, in the first file's letter case."""
+        first = {folded(name): name for name in self.columns if name not in features}
+        return {first.pop(folded(name), name): column for name, column in features.items()}
 
     def _deliver(self, chunk: Chunk, reader: Reader) -> Iterator[Batch]:
         problems, features, labels = chunk.problems, chunk.features, chunk.labels
@@ -127,17 +138,11 @@ class Stream:
             raise StreamError(f"{reader.name}, {reader.unit} {stop}: {problems[int(stop)]}")
 
     def _plain(self, y: pa.Array) -> pa.Array:
-        """Numeric labels as floats for regression, else as integers where they are whole."""
-        if pa.types.is_integer(y.type) and self.task == "regression":
-            return y.cast(pa.float64(), safe=False)
-        if not pa.types.is_floating(y.type):
-            return y
-        values = y.to_numpy(zero_copy_only=False)
-        missing = np.isnan(values)
-        values = np.where(missing, 0, values)
-        if self.task != "regression" and ((values == values.round()) & (abs(values) < 2**53)).all():
-            values = values.astype(np.int64)
-        return pa.array(values, mask=missing if missing.any() else None)
+        """Whole numbers as integers, unless they are known to be a regression target."""
+        if pa.types.is_floating(y.type) and self.task != "regression":
+            with suppress(pa.ArrowInvalid):
+                return y.cast(pa.int64())
+        return y
 
 
 def _resolve(reader: Reader, request: Request, is_first: bool = True) -> Request:
@@ -157,15 +162,6 @@ def _resolve(reader: Reader, request: Request, is_first: bool = True) -> Request
         raise StreamError(f"{target!r} is the target, so it cannot be dropped; name another target")
     unused = tuple(name for name in reader.unused if name != target)
     return replace(request, target=target, drop=drop + unused)
-
-
-def _require_numbers(chunk: Chunk) -> None:
-    labels = chunk.labels
-    if isinstance(labels, list) or not (pa.types.is_floating(labels.type)):
-        for line, label in zip(chunk.lines, to_list(labels), strict=True):
-            if label is not None and not isinstance(label, int | float):
-                problem = ValueError(f"regression needs a number as the target, not {brief(label)}")
-                chunk.problems.setdefault(line, problem)
 
 
 def _take(column: Column, indices: list[int]) -> Column:
@@ -195,8 +191,10 @@ def _label_runs(labels: Column) -> Iterator[pa.Array]:
     for label in labels:
         if isinstance(label, np.generic):
             label = label.item()
-        if type(label) is int:  # Larger integers would collide as floats.
-            label = float(label) if abs(label) < 10**15 else str(label)
+        if type(label) is int and abs(label) < EXACT_INTEGERS:
+            label = float(label)
+        elif type(label) is int and abs(label) >= 2**63:
+            label = str(label)
         if label is not None and type(label) is not run_kind:
             if run_kind:
                 yield pa.array(run)

@@ -10,15 +10,25 @@ from typing import Any
 
 import pyarrow as pa
 
-from streams.readers.base import Chunk, Reader, Request, Row, StreamError, Task, brief, parse_lines
-from streams.readers.columns import in_column, split_regular, typed
+from streams.readers.base import (
+    Chunk,
+    Reader,
+    Request,
+    Row,
+    StreamError,
+    Task,
+    brief,
+    in_column,
+    parse_lines,
+)
+from streams.readers.columns import split_regular, typed
 from streams.readers.text import Block, Text
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.I)
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}}]|[^\s,{{}}%]+")
 _NOMINAL = re.compile(rf"\s*({_QUOTED}|[^,]+)\s*,?")
-_DATA = re.compile(rb"^\s*@data\b", re.I | re.M)
+_DATA = re.compile(rb"^[ \t]*@data\b", re.I | re.M)
 _NEEDS_TOKENS = re.compile(rb"""['"{%]""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _JAVA_FIELDS = {

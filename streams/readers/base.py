@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import pyarrow as pa
 
 Task = Literal["classification", "regression"]
 Row = dict[Any, Any]
-Column = pa.Array | list[Any]  # A list holds values of several types.
+Column: TypeAlias = pa.Array | list[Any]  # A list holds values of several types.
 
 TARGET_NAMES = ("target", "label", "class")
+EXACT_INTEGERS = 10**15  # Floats keep apart all whole numbers below this.
 _MOST_NAMES_SHOWN = 60
 
 
@@ -83,8 +85,12 @@ def find(name: str, columns: Sequence[str]) -> str | None:
     """The column of that name, or the only one that differs from it in case and outer spaces."""
     if name in columns:
         return name
-    alike = [column for column in columns if column.casefold() == name.strip().casefold()]
+    alike = [column for column in columns if folded(column) == folded(name)]
     return alike[0] if len(alike) == 1 else None
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
 def no_such_column(reader: Reader, name: str) -> StreamError:
@@ -92,6 +98,11 @@ def no_such_column(reader: Reader, name: str) -> StreamError:
     if (hidden := len(reader.columns) - _MOST_NAMES_SHOWN) > 0:
         shown += f" and {hidden:,} more, up to {reader.columns[-1]}"
     return StreamError(f"{reader.name} has no column {name!r}; its columns are: {shown}")
+
+
+def in_column(name: str, problem: ValueError) -> ValueError:
+    kind = Ambiguous if isinstance(problem, Ambiguous) else ValueError
+    return kind(f"in column {name!r}, {problem}")
 
 
 def brief(text: object) -> str:

@@ -7,14 +7,19 @@ from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv
 
-from streams.readers.base import Column
+from streams.readers.base import Column, in_column
 from streams.readers.text import Block
 
 
 def split_regular(
-    block: Block, numeric: Sequence[bool], separator: str, decimal: str = "."
+    block: Block,
+    numeric: Sequence[bool],
+    separator: str,
+    decimal: str = ".",
+    missing: Sequence[str] = ("", "?"),
 ) -> list[pa.Array] | None:
     """The block's columns, or None unless each line is one full row with numbers as expected."""
     types = {str(i): pa.float64() if flag else pa.string() for i, flag in enumerate(numeric)}
@@ -26,7 +31,7 @@ def split_regular(
             ),
             csv.ParseOptions(delimiter=separator),
             csv.ConvertOptions(
-                column_types=types, null_values=["", "?"], decimal_point=decimal, check_utf8=False
+                column_types=types, null_values=missing, decimal_point=decimal, check_utf8=False
             ),
         )
     except pa.ArrowInvalid:
@@ -41,11 +46,20 @@ def transpose(rows: Sequence[Sequence[str | None]], width: int) -> list[pa.Array
     return [pa.array(column, pa.string()) for column in columns]
 
 
-def as_numbers(column: pa.Array) -> pa.Array:
-    """The column as floats if all its cells are plain numbers, else unchanged."""
+def as_numbers(column: pa.Array, decimal: str | None) -> pa.Array:
+    """The column as floats if each cell is a plain number or empty, else unchanged."""
+
+    def cast(texts: pa.Array) -> pa.Array:
+        texts = pc.ascii_trim_whitespace(texts)
+        if decimal == ",":  # A point is then a thousands mark, which must make the cast fail.
+            texts = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
+        return pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.float64())
+
+    if not pa.types.is_string(column.type):
+        return column
     try:
-        column[:1].cast(pa.float64())  # A cast that fails is slow, so try one cell first.
-        return column.cast(pa.float64())
+        cast(column[:8])  # A cast that fails is slow, so try a few cells first.
+        return cast(column)
     except pa.ArrowInvalid:
         return column
 
@@ -79,10 +93,6 @@ def typed(
     return [values[code] for code in codes]
 
 
-def in_column(name: str, problem: ValueError) -> ValueError:
-    return type(problem)(f"in column {name!r}, {problem}")
-
-
 def is_uniform(values: Sequence[Any]) -> bool:
     """Whether one Arrow array can hold the values as they are."""
     kinds = set(map(type, values)) - {type(None)}
@@ -105,9 +115,9 @@ def to_rows(columns: Mapping[str, Column], n_rows: int) -> list[dict[str, Any]]:
         return [{} for _ in range(n_rows)]
     lists = {name: to_list(column) for name, column in columns.items()}
     rows = [dict(zip(lists, values, strict=True)) for values in zip(*lists.values(), strict=True)]
-    for name, values in lists.items():
-        if isinstance(columns[name], list) or columns[name].null_count:  # type: ignore[union-attr]
-            for row, value in zip(rows, values, strict=True):
+    for name, column in columns.items():
+        if isinstance(column, list) or column.null_count:
+            for row, value in zip(rows, lists[name], strict=True):
                 if value is None:
                     del row[name]
     return rows

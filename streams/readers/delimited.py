@@ -10,21 +10,29 @@ from functools import partial
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from streams.readers.base import Chunk, Column, Reader, Request, StreamError
-from streams.readers.cells import Cells, is_missing, is_word, tidy
+from streams.readers.base import (
+    EXACT_INTEGERS,
+    Ambiguous,
+    Chunk,
+    Column,
+    Reader,
+    Request,
+    StreamError,
+)
+from streams.readers.cells import MISSING, Cells, is_word, tidy
 from streams.readers.columns import as_numbers, split_regular, transpose, typed
 from streams.readers.layout import (
     SPACES,
     find_layout,
     is_units_row,
-    leaves_quote_open,
+    open_quote,
     records,
     shows_layout,
 )
 from streams.readers.text import LONGEST_ROW, Block, Text
 
 UCI_SUFFIXES = (".data", ".test", ".tra", ".tes")
-_EXACT_INTEGERS = 1e15
+_MOST_LINES_IN_CELL = 1000
 _TOTAL = re.compile(r"(?:grand )?totals?:?|sum:?", re.I)
 _SKIPPABLE = "remove it, or ask to skip bad rows"
 
@@ -56,20 +64,23 @@ class Delimited(Reader):
         ]
         # Spreadsheets pad rows with empty, unnamed columns.
         self._width = layout.width
-        while not given[self._width - 1] and not "".join(self._sample[self._width - 1]).strip():
-            self._width -= 1
+        if layout.header or not text.live:
+            filled = (
+                name or "".join(c).strip() for name, c in zip(given, self._sample, strict=True)
+            )
+            self._width = max(i for i, content in enumerate(filled, 1) if content)
         self.columns = self._names[: self._width]
-        in_sample = (cell for column in self._sample for cell in column)
-        cells.settle_decimal(in_sample, "." if layout.separator == "," else None)
+        try:
+            cells.settle_decimal((c for _, row in layout.sample for c in row), layout.separator)
+        except Ambiguous as doubt:
+            raise StreamError(f"{self.name}: {doubt}") from None
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         if request.target in self._names:
             self.cells.settle_labels(self._sample[self._names.index(request.target)])
         # Only a guess at what Arrow can parse directly: a block that belies it is read as text.
         numeric = [
-            name != request.target
-            and name not in request.drop
-            and not any(is_word(cell) or (is_missing(cell) and cell.strip("?")) for cell in sample)
+            name not in (request.target, *request.drop) and not any(map(is_word, sample[:20]))
             for name, sample in zip(self._names, self._sample, strict=True)
         ]
         has_units = self.layout.header is not None and is_units_row(self.layout.sample)
@@ -80,34 +91,22 @@ class Delimited(Reader):
                 problems[line] = ValueError(f"this looks like a row of units; {_SKIPPABLE}")
             if block.is_last and lines and self._is_total(columns[0]):
                 problems[lines[-1]] = ValueError(f"this looks like a row of totals; {_SKIPPABLE}")
-            chunk = Chunk({}, pa.nulls(len(lines)), lines, problems)
             features: dict[str, Column] = {}
+            chunk = Chunk(features, pa.nulls(len(lines)), lines, problems)
             for i, (name, column) in enumerate(zip(self._names, columns, strict=True)):
                 if name == request.target:
                     chunk.labels = self._labels(column, name, chunk)
                 elif name not in request.drop:
-                    column = self._as_numbers(column)
-                    numeric[i] = column.type == pa.float64()
-                    convert = partial(self.cells.value, column=name)
-                    values = typed(column, name, convert, lines, problems)
-                    if (
-                        i < self._width
-                        or isinstance(values, list)
-                        or values.null_count < len(lines)
-                    ):
-                        features[name] = values
-            chunk.features = features
+                    column = as_numbers(column, self.cells.decimal)
+                    numeric[i] = pa.types.is_floating(column.type)
+                    if i < self._width or column.null_count < len(lines):
+                        convert = partial(self.cells.value, column=name)
+                        features[name] = typed(column, name, convert, lines, problems)
             yield chunk
 
-    def _as_numbers(self, column: pa.Array) -> pa.Array:
-        return column if self.cells.decimal == "," else as_numbers(column)
-
     def _labels(self, column: pa.Array, name: str, chunk: Chunk) -> Column:
-        numbers = self._as_numbers(column)
-        if (
-            numbers.type == pa.float64()
-            and (pc.max(pc.abs(numbers)).as_py() or 0) < _EXACT_INTEGERS
-        ):
+        numbers = as_numbers(column, self.cells.decimal)
+        if numbers is not column and (pc.max(pc.abs(numbers)).as_py() or 0) < EXACT_INTEGERS:
             return numbers
         if self.text.suffix in UCI_SUFFIXES and name == self.columns[-1]:
             column = pc.utf8_rtrim(column, ". ")  # C4.5 lets a row end in a full stop.
@@ -128,15 +127,21 @@ class Delimited(Reader):
         for block in self.text.blocks():
             block = held.joined(block) if held else block.after(self.layout.last_header_line)
             held = None
-            may_be_open = b'"' in block.data and block.data.count(b'"') % 2
-            if may_be_open and len(block.data) < LONGEST_ROW and not block.is_last:
-                if leaves_quote_open(block.data.decode(), self.layout.separator):
-                    held = block
-                    continue
-            if block.n_lines:
+            if self._ends_inside_cell(block):
+                held = block
+            elif block.n_lines:
                 yield block
         if held:
             yield held
+
+    def _ends_inside_cell(self, block: Block) -> bool:
+        data = block.data
+        if block.is_last or b'"' not in data or data.count(b'"') % 2 == 0:
+            return False
+        cell = open_quote(data.decode(), self.layout.separator)
+        # One stray quote must not hold up a pipe for good, nor pull a whole file into memory.
+        is_stray = cell.count("\n") > _MOST_LINES_IN_CELL or len(data) > LONGEST_ROW
+        return bool(cell) and not is_stray
 
     def _split(
         self, block: Block, numeric: list[bool], problems: dict[int, ValueError]
@@ -158,12 +163,13 @@ class Delimited(Reader):
         if b'"' in data:
             last_line = data[data.rfind(b"\n", 0, -1) + 1 :].decode()
             spaced = separator == SPACES or re.search(rb' "(?![%b\n])' % separator.encode(), data)
-            if spaced or leaves_quote_open(last_line, separator):
+            if spaced or open_quote(last_line, separator):
                 return None
         if separator == SPACES:
             data = b"\n".join(b" ".join(line.split()) for line in data.split(b"\n"))
         split = partial(split_regular, block._replace(data=data), separator=separator)
-        columns = split(numeric, decimal=self.cells.decimal or ".") if any(numeric) else None
+        decimal = self.cells.decimal or "."
+        columns = split(numeric, decimal=decimal, missing=MISSING) if any(numeric) else None
         if columns and any(c.type == pa.float64() and not c.null_count for c in columns):
             return columns  # A number in each row proves that none is empty or a header.
         padding = re.escape(separator.encode()) + rb' \t"`'

@@ -10,9 +10,17 @@ from functools import lru_cache
 from itertools import islice
 from typing import Any
 
-from streams.readers.base import Chunk, Reader, Request, Row, brief, no_such_column, parse_lines
+from streams.readers.base import (
+    Chunk,
+    Reader,
+    Request,
+    Row,
+    brief,
+    in_column,
+    no_such_column,
+    parse_lines,
+)
 from streams.readers.cells import Cells
-from streams.readers.columns import in_column
 from streams.readers.text import Text
 
 _SAMPLE_ROWS = 1000
@@ -30,7 +38,7 @@ class JsonLines(Reader):
                 self._sample.append(_record(line))
         self.columns = list({key: None for record in self._sample for key in record})
         texts = (v for record in self._sample for v in record.values() if isinstance(v, str))
-        cells.settle_decimal(texts, ".")
+        cells.settle_decimal(texts, ",")
 
     def last_column(self) -> str | None:
         return next(reversed(self._sample[0]), None) if self._sample else None
@@ -69,7 +77,7 @@ class JsonLines(Reader):
                         value = value_of(value, key)
                     elif type(value) is int:
                         value = float(value)
-                    if value is not None and value == value:
+                    if value is not None:
                         x[key] = value
             except OverflowError:
                 raise ValueError(f"the number in column {key!r} is too large") from None
@@ -88,13 +96,13 @@ def _record(line: str) -> Row:
         record = json.loads(line)
         if isinstance(record, dict):
             return record if _NESTED.isdisjoint(map(type, record.values())) else _flat(record)
-        cause = "it is not an object"
+        cause = "another kind of value"
     except json.JSONDecodeError as error:
         cause = f"{error.msg.lower()} at character {error.colno}"
     except RecursionError:
-        cause = "it is nested too deeply"
+        cause = "nested too deeply"
     advice = "; an array converts with jq -c '.[]'" if line.startswith("[") else ""
-    raise ValueError(f"expected one JSON object a line, but in {brief(line)} {cause}{advice}")
+    raise ValueError(f"not one JSON object ({cause}): {brief(line)}{advice}")
 
 
 def _flat(nested: dict[str, Any] | list[Any], prefix: str = "") -> Row:

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from streams.readers.base import TARGET_NAMES
+from streams.readers.base import TARGET_NAMES, find
 from streams.readers.cells import is_missing, is_word, tidy
 from streams.readers.text import Block
 
@@ -30,10 +30,10 @@ class Layout:
     width: int
 
 
-def leaves_quote_open(text: str, separator: str) -> bool:
-    """Whether the text ends inside a quoted cell. The quote of `5" disk` opens none."""
+def open_quote(text: str, separator: str) -> str:
+    """The quoted cell inside which the text ends, if any. The quote of `5" disk` opens none."""
     quoted = re.finditer(rf'(?<![^{separator}\n]) *+"(?:[^"]++|"")*+("?)', text)
-    return any(not cell[1] for cell in quoted)
+    return next((cell[0] for cell in quoted if not cell[1]), "")
 
 
 def records(block: Block, separator: str, problems: dict[int, ValueError]) -> Iterator[Record]:
@@ -48,7 +48,7 @@ def records(block: Block, separator: str, problems: dict[int, ValueError]) -> It
         if '"' not in line:
             cells = line.split(None if separator == SPACES else separator)
         else:
-            spans = leaves_quote_open(line, separator)
+            spans = bool(open_quote(line, separator))
             text = (lines[i] + "\n" for i in range(index, block.n_lines)) if spans else [line]
             reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=spans)
             try:
@@ -87,7 +87,7 @@ def find_layout(
     if not rows:
         return None
     table = [cells for _, cells in rows]
-    start = _first_row(table)
+    start = _first_row(table, target)
     if header is None:
         header = _is_header(table[start], table[start + 1 :], target, usual)
     if header:
@@ -95,9 +95,13 @@ def find_layout(
         names[0] = names[0].removeprefix("# ")  # As numpy.savetxt writes it.
         last_line = rows[start][0] + "".join(table[start]).count("\n")
         return Layout(separator, names, last_line, rows[start + 1 :], len(names))
-    # With no header to mark the table's start, only a lone cell can pass for a title.
-    start = next((i for i in range(start) if len(_filled(table[i])) > 1), start)
+    # With no header to mark the table's start, only lone words can pass for a title.
+    start = next((i for i in range(start) if not _is_title(table[i])), start)
     return Layout(separator, None, rows[start][0] - 1, rows[start:], _usual_width(table[start:]))
+
+
+def _is_title(cells: list[str]) -> bool:
+    return len(filled := _filled(cells)) == 1 and is_word(cells[min(filled)])
 
 
 def _is_comment(cells: list[str], last_row: list[str]) -> bool:
@@ -133,19 +137,24 @@ def _filled(cells: list[str]) -> set[int]:
     return {i for i, cell in enumerate(cells) if cell.strip()}
 
 
-def _first_row(table: list[list[str]]) -> int:
+def _first_row(table: list[list[str]], target: str | None) -> int:
     """The header or first row, below any title, export details or group names."""
     body = table[len(table) // 2 :]
     width = _usual_width(body)
     used = set().union(*(_filled(cells) for cells in body if len(cells) == width))
     top = range(min(len(table), _MOST_TITLE_ROWS))
     wide = [i for i in top if 2 * len(_filled(table[i]) & used) > len(used)]
-    for i in wide:
-        filled = _filled(table[i])
-        names_all = used - {0} <= filled and all(is_word(table[i][j]) for j in filled)
-        if names_all and _tops_numbers(table[i], table[i + 1 :]):
+    wordy = [i for i in wide if all(is_word(table[i][j]) for j in _filled(table[i]))]
+    for i in wordy:
+        if target and find(target, table[i]) and not find(target, table[wide[0]]):
             return i
-    return wide[0] if wide else 0
+    for i in wide:
+        is_full = used - {0} <= _filled(table[i])
+        if i in wordy and is_full and _tops_numbers(table[i], table[i + 1 :]):
+            return i
+        if len(table[i]) == width and (is_full or i not in wordy):
+            break  # This could be part of the table, so it must not be passed over.
+    return next((i for i in wide if len(table[i]) > max(used)), 0)
 
 
 def _below(table: Sequence[list[str]], column: int) -> list[str]:
@@ -154,11 +163,11 @@ def _below(table: Sequence[list[str]], column: int) -> list[str]:
 
 def _tops_numbers(cells: list[str], table: Sequence[list[str]]) -> bool:
     """Whether some word stands, for the only time, above a column of numbers or dates."""
-    for column, cell in enumerate(cells):
-        below = _below(table, column)
-        if is_word(cell) and below and cell.strip() not in below[:3]:
-            if 2 * sum(map(is_word, below[:20])) < len(below[:20]):
-                return True
+    table = [row for row in table if row != cells]  # A header may come again.
+    for column in (i for i, cell in enumerate(cells) if is_word(cell)):
+        below = _below(table, column)[:20]
+        if cells[column].strip() not in below[:3] and 2 * sum(map(is_word, below)) < len(below):
+            return True
     return False
 
 
@@ -166,17 +175,20 @@ def _is_header(cells: list[str], table: list[list[str]], target: str | None, usu
     names = [cell.strip() for cell in cells if not is_missing(cell)]
     words = [name.casefold() for name in names if is_word(name)]
     if len(words) == len(names):
-        recur = all(c.strip() in _below(table, i) for i, c in enumerate(cells))
+        others = [row for row in table if row != cells]
+        recur = all(cell.strip() in _below(others, i) for i, cell in enumerate(cells))
         return _tops_numbers(cells, table) or (usual and not (recur and len(table) > 20))
-    if usual and {*TARGET_NAMES, (target or "").casefold()} & set(words):
-        return True
-    # Numbers can be names too: a run of years, or the 0, 1, 2 that pandas writes.
-    numbers = [int(name) for name in names if name.isascii() and name.isdigit() and len(name) < 5]
-    counts_up = len(numbers) > 1 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-    if usual and counts_up and len(numbers) + len(words) == len(names):
-        if numbers[0] > 1900 or (numbers[0] == 0 and len(numbers) > 2):
-            return True
-    return usual and _tops_numbers(cells, table)
+    names_target = bool({*TARGET_NAMES, (target or "").casefold()} & set(words))
+    numbers = [name for name in names if not is_word(name)]
+    return usual and (names_target or _are_names(numbers, table) or _tops_numbers(cells, table))
+
+
+def _are_names(numbers: list[str], table: list[list[str]]) -> bool:
+    """Numbers can be names too: a run of years, or the 0, 1, 2 that pandas writes."""
+    first = int(numbers[0]) if re.fullmatch(r"0|(19|20)\d\d", numbers[0]) else -1
+    if first < 0 or len(numbers) < 2 or numbers != [str(first + i) for i in range(len(numbers))]:
+        return False
+    return first > 0 or len(numbers) > 4 or any("." in cell for row in table[:1] for cell in row)
 
 
 def is_units_row(sample: Sequence[Record]) -> bool:

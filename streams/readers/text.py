@@ -22,7 +22,7 @@ LONGEST_ROW = 64 << 20
 COMPRESSED_SUFFIXES = (".gz", ".bz2", ".xz")
 _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
-    b"BZh91AY": bz2.open,
+    b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
 }
 _PIPE_PATIENCE = 0.001  # Seconds: long enough for a busy writer to refill the pipe.
@@ -70,6 +70,8 @@ class Text:
         later = self._pipe or (block.after(self._head.n_lines) for block in self._read())
         while not is_enough(self._head) and (block := next(later, None)):
             self._head = self._head.joined(block)
+            if len(self._head.data) > LONGEST_ROW:
+                raise StreamError(f"{self.name} has no rows in its first {LONGEST_ROW >> 20} MB")
         return self._head
 
     def blocks(self) -> Iterator[Block]:
@@ -94,24 +96,17 @@ class Text:
             data, pending = pending[:end], pending[end:]
             if len(pending) > LONGEST_ROW:
                 raise StreamError(f"{self.name}, line {line}: longer than {LONGEST_ROW >> 20} MB")
+            if b"\r" in data:
+                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+            data, is_text = _readable_lines(data)
             if data:
-                data = self._tidy(data, line)
+                data = data if data.endswith(b"\n") else data + b"\n"
                 n_lines = data.count(b"\n")
-                yield Block(data, line, n_lines, is_last)
+                yield Block(data, line, n_lines, is_last and is_text)
                 line += n_lines
-
-    def _tidy(self, data: bytes, first_line: int) -> bytes:
-        if b"\r" in data:
-            data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-        if not data.isascii():
-            try:
-                data.decode()
-            except UnicodeDecodeError as error:
-                line = first_line + data.count(b"\n", 0, error.start)
+            if not is_text:
                 advice = "not UTF-8 text; save or export the file as UTF-8"
-                raise StreamError(f"{self.name}, line {line}: {advice}") from None
-            data = data.replace(codecs.BOM_UTF8, b"")
-        return data if data.endswith(b"\n") else data + b"\n"
+                raise StreamError(f"{self.name}, line {line}: {advice}")
 
     def _pieces(self) -> Iterator[tuple[bytes, bool]]:
         """Runs of bytes, and whether each is the last."""
@@ -136,6 +131,18 @@ class Text:
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             cause = getattr(error, "strerror", None) or error
             raise StreamError(f"cannot read {self.name}: {cause}") from None
+
+
+def _readable_lines(data: bytes) -> tuple[bytes, bool]:
+    """The lines up to the first that is not UTF-8, and whether that is all of them."""
+    if data.isascii():
+        return data, True
+    data = data.replace(codecs.BOM_UTF8, b"")
+    try:
+        data.decode()
+    except UnicodeDecodeError as error:
+        return data[: data.rfind(b"\n", 0, error.start) + 1], False
+    return data, True
 
 
 def _read_available(pipe: Any) -> tuple[bytes, bool]:

@@ -1,0 +1,200 @@
+"""ARFF, LIBSVM, Parquet and DELVE, and the real files against independent readers."""
+
+import subprocess
+import sys
+from datetime import date, datetime
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+from scipy.io import arff
+from sklearn.datasets import load_svmlight_file
+
+import streams
+from streams import StreamError
+
+ARFF = """% A comment
+@relation test
+@attribute 'the size' numeric
+@attribute grade {1, 2, 'a, b'}
+@attribute seen date "yyyy-MM-dd'T'HH:mm"
+@attribute class {no,yes}
+@data
+"""
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(content, name="data", **options):
+        (tmp_path / name).write_text(content)
+        return streams.read(tmp_path / name, **options)
+
+    return read
+
+
+def test_importing_is_light():
+    code = "import sys, streams; print(*{'river', 'pandas', 'numba', 'onmoe'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
+
+
+@pytest.mark.parametrize(
+    "row", ["1.5,2,2024-01-02T03:04,yes,", "1.5 '2' 2024-01-02T03:04, yes % ok"]
+)
+def test_arff_keeps_declared_types(read, row):
+    stream = read(f"{ARFF}\n{row}\n?,?,?,?\n")
+    x = {"the size": 1.5, "grade": "2", "seen": datetime(2024, 1, 2, 3, 4)}
+    assert (list(stream), stream.task) == ([(x, "yes"), ({}, None)], "classification")
+    assert read(f"{ARFF}{row}\n", target="the size").task == "regression"
+
+
+def test_sparse_arff_omits_zeros_not_values(read):
+    assert list(read(ARFF + "{1 'a, b'}\n{0 ?, 3 yes}\n")) == [
+        ({"the size": 0, "grade": "a, b"}, "no"),
+        ({"grade": "1"}, "yes"),
+    ]
+
+
+@pytest.mark.parametrize("row", ["x,1,?,no", "1,3,?,no", "1,1,2024,no", "1,1,no", "{9 1}", "{0 1"])
+def test_bad_arff_rows(read, row):
+    with pytest.raises(StreamError, match="line 10: "):
+        list(read(f"{ARFF}\n1,1,?,no\n{row}\n"))
+
+
+def test_wide_sources_give_only_what_each_row_holds(read):
+    header = "".join(f"@attribute w{i} numeric\n" for i in range(100_000))
+    wide = read(header + "@attribute class {a,b}\n@data\n{99999 2}\n{5 1, 100000 b}\n")
+    assert list(wide) == [({"w99999": 2}, "a"), ({"w5": 1}, "b")]
+    ((X, y),) = read("# note\n+1 qid:3 99999:2 # c\n\n-1\n-1 5:1e-1\n").batches()
+    assert (X, y.to_pylist()) == ([{"99999": 2}, {}, {"5": 0.1}], [1, -1, -1])
+
+
+@pytest.mark.parametrize("row", ["1 2:x", "1,2 3:1", "1 2", "1 2:1 2:3"])
+def test_bad_libsvm_rows(read, row):
+    with pytest.raises(StreamError, match="line 2: "):
+        list(read(f"1 1:1\n{row}\n"))
+
+
+def test_parquet(tmp_path):
+    table = {
+        "count": pa.array([1, None], pa.int8()),
+        "price": [Decimal("1.50"), Decimal("2.25")],
+        "ratio": [float("nan"), 0.5],
+        "code": ["7", "b"],
+        "day": ["01/02/2024", "13/02/2024"],
+        "at": [{"x": 1.0}, {"x": 2.0}],
+        "tags": [[1], [2]],
+        "label": pa.array(["u", None]).dictionary_encode(),
+    }
+    parquet.write_table(pa.table(table), path := tmp_path / "data")
+    stream = streams.read(path, drop="tags")
+    assert (stream.n_rows, stream.task) == (2, "classification")
+    assert list(stream) == [
+        ({"count": 1, "price": 1.5, "code": "7", "day": date(2024, 2, 1), "at.x": 1}, "u"),
+        ({"price": 2.25, "ratio": 0.5, "code": "b", "day": date(2024, 2, 13), "at.x": 2}, None),
+    ]
+    with pytest.raises(StreamError, match="column 'tags' holds list"):
+        list(streams.read(path))
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(StreamError, match="as Parquet"):
+        streams.read(path)
+
+
+def test_delve_takes_the_task_from_its_specification(tmp_path):
+    (tmp_path / "kind").mkdir()
+    (tmp_path / "Dataset.spec").write_text(
+        "Attributes:\n 1 kind u low high\n 2 size u [0,Inf) # metres\n 3 other u 0..9\n"
+    )
+    (tmp_path / "Dataset.data").write_text("low 1.5 3 # note\nhigh \\\n ? 4\n")
+    (tmp_path / "kind" / "Prototask.spec").write_text("Inputs: 2\nTargets: kind\n")
+    for source in (tmp_path, tmp_path / "kind"):
+        stream = streams.read(source)
+        assert list(stream) == [({"size": 1.5}, "low"), ({}, "high")]
+        assert (stream.task, len(stream.files)) == ("classification", 3)
+
+
+def assert_reads_as(path, frame, target):
+    expected = [
+        ({k: v for k, v in row.items() if k != target and not pd.isna(v)}, row[target])
+        for row in frame.to_dict("records")
+    ]
+    assert list(streams.read(path)) == expected
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "formats/statlib_cars_with_names.arff",
+        "formats/weka_cpu.with.vendor.arff",
+        "formats/weka_weather.numeric.arff",
+        "formats/weka_breast-cancer.arff",
+        "formats/weka_labor.arff",
+        "originals/drift/elecNormNew.arff",
+    ],
+)
+def test_arff_files_match_scipy(shared, name):
+    frame = pd.DataFrame(arff.loadarff(shared / name)[0])
+    frame = frame.map(lambda v: (None if v == b"?" else v.decode()) if type(v) is bytes else v)
+    assert_reads_as(shared / name, frame, frame.columns[-1])
+
+
+@pytest.mark.parametrize(
+    ("name", "n_rows", "last"),
+    [
+        ("moa_small_regression", 3, ("N1", "val2", "cat3")),
+        ("smile_date", 2, ("timestamp", datetime(2001, 5, 3, 12, 59, 55), None)),
+        ("smile_sparse", 2, ("V3", "W", "class B")),
+        ("smile_string", 5, ("LCC", "AS281", "Astronomy, Assyro-Babylonian.;Moon -- Tables.")),
+        ("weka_FilterTest", 21, ("StringAtt2", "lazy", 3.4)),
+        ("weka_airline", 144, ("Date", date(1960, 12, 1), 432)),
+        ("weka_appleStocks2011", 153, ("Date", date(2011, 8, 10), 363.7)),
+    ],
+)
+def test_other_arff_files(shared, name, n_rows, last):
+    rows = list(streams.read(shared / "formats" / f"{name}.arff"))
+    assert (len(rows), rows[-1][0][last[0]], rows[-1][1]) == (n_rows, *last[1:])
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["formats/libsvm_heart_scale", "formats/smile_glass.txt", "originals/drift/gas_batch4.dat"],
+)
+def test_libsvm_files_match_scikit_learn(shared, name):
+    X, y = load_svmlight_file(shared / name)
+    rows, labels = zip(*streams.read(shared / name), strict=True)
+    assert [[x.get(str(i + 1), 0) for i in range(X.shape[1])] for x in rows] == X.toarray().tolist()
+    assert list(labels) == y.tolist()
+
+
+@pytest.mark.parametrize(
+    ("name", "times"),
+    [
+        ("formats/skmultiflow_iris_timestamp.csv", {"timestamp": datetime.fromisoformat}),
+        ("originals/delve/kin32fm_half.csv.gz", {}),
+        ("originals/drift/airlines_prefix.csv.gz", {}),
+        ("originals/drift/bike_hour.csv", {"dteday": date.fromisoformat}),
+    ],
+)
+def test_csv_files_match_pandas(shared, name, times):
+    frame = pd.read_csv(shared / name, converters=times, float_precision="round_trip")
+    assert_reads_as(shared / name, frame, frame.columns[-1])
+
+
+def test_air_quality_matches_pandas(shared):
+    path = shared / "originals/drift/AirQualityUCI.csv"
+    frame = pd.read_csv(path, float_precision="round_trip").iloc[:, :15].dropna(how="all")
+    frame["Date"] = pd.to_datetime(frame["Date"], format="%d-%m-%Y").dt.date
+    frame["Time"] = pd.to_datetime(frame["Time"], format="%H:%M:%S").dt.time
+    assert_reads_as(path, frame, "AH")
+
+
+@pytest.mark.parametrize(
+    ("name", "table"),
+    [("housing.data", "housing.data"), ("pumadyn-32nm", "pumadyn-32nm/accel/Prototask.data.gz")],
+)
+def test_delve_files_match_numpy(shared, name, table):
+    folder = shared / "originals/delve"
+    rows = [[*x.values(), y] for x, y in streams.read(folder / name)]
+    assert rows == np.loadtxt(folder / table).tolist()

@@ -1,0 +1,327 @@
+"""CSV, TSV and JSON Lines as people save them."""
+
+import bz2
+import csv
+import gzip
+import io
+import json
+import lzma
+import random
+from datetime import UTC, date, datetime, time
+
+import pyarrow as pa
+import pytest
+
+import streams
+from streams import StreamError
+from streams.readers import text
+
+CLEAN = """day,amount,city,label
+2024-01-02,1234.5,New York,yes
+2024-01-13,-2.25,Zürich,no
+2024-02-25,,Paris,yes
+"""
+ROWS = [
+    ({"day": date(2024, 1, 2), "amount": 1234.5, "city": "New York"}, "yes"),
+    ({"day": date(2024, 1, 13), "amount": -2.25, "city": "Zürich"}, "no"),
+    ({"day": date(2024, 2, 25), "city": "Paris"}, "yes"),
+]
+SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
+VARIANTS = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no final line end": CLEAN.strip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "decimal commas": SEMICOLONS,
+    "thousands points": SEMICOLONS.replace("1234", "1.234"),
+    "thousands commas": CLEAN.replace("1234.5", '"1,234.50"'),
+    "money": CLEAN.replace("1234.5", "$1234.5").replace("-2.25", "($2.25)"),
+    "sep line": "sep=;\n" + SEMICOLONS,
+    "title": "Sales, by city\n\n" + CLEAN,
+    "padded title": "Sales,,,\nExported,2024-03-01,,\n,,,\n" + CLEAN,
+    "comments": "# exported today\n# by the shop\n" + CLEAN,
+    "empty rows": CLEAN.replace("no\n", "no\n\n  \n,,,\n") + ",,,\n",
+    "spaces": CLEAN.replace(",", ", "),
+    "spaces and quotes": CLEAN.replace(",", ", ").replace("Paris", '"Paris"'),
+    "trailing separators": CLEAN.replace("\n", ",,\n"),
+    "repeated header": CLEAN.replace("no\n", "no\nday,amount,city,label\n"),
+    "decomposed accent": CLEAN.replace("ü", "u\u0308"),
+    "missing as words": CLEAN.replace(",,", ",NaN,"),
+    "sheet error": CLEAN.replace(",,", ",#DIV/0!,"),
+    "day first": CLEAN.replace("2024-01-02", "02/01/2024").replace("2024-01-13", "13/01/2024"),
+    "month first": CLEAN.replace("2024-01-02", "1/2/24").replace("2024-01-13", "1/13/24"),
+}
+
+
+@pytest.fixture(params=[13, text.BLOCK_BYTES])
+def read(request, tmp_path, monkeypatch):
+    """Reads a text with block boundaries in nearly every line, and with none."""
+    monkeypatch.setattr(text, "BLOCK_BYTES", request.param)
+
+    def read(content, name="data.csv", **options):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return streams.read(tmp_path / name, **options)
+
+    return read
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_variants_give_the_clean_rows(read, variant):
+    stream = read(VARIANTS[variant])
+    assert list(stream) == list(stream) == ROWS
+    assert (stream.columns, stream.target, stream.skipped) == (list(ROWS[0][0]), "label", 0)
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma])
+def test_compressed(read, module):
+    packed = module.compress(CLEAN.encode())
+    assert list(read(packed)) == ROWS
+    with pytest.raises(StreamError, match="cannot read"):
+        list(read(packed[:-9]))
+
+
+@pytest.mark.parametrize(
+    ("cell", "value"),
+    [
+        ("+1e3", 1000.0),
+        ("\N{MINUS SIGN}2", -2.0),
+        ("2.5-", -2.5),
+        ("12%", 0.12),
+        ("3 kg", 3.0),
+        ("1,234", 1234.0),
+        ("0x1F", "0x1F"),
+        ("1_000", "1_000"),
+        ("11th", "11th"),
+        ("10-19", "10-19"),
+        ("1.2.3", "1.2.3"),
+        ("None", "None"),
+        ("TRUE", True),
+        ("31.01.2024", date(2024, 1, 31)),
+        ("31 Jan 2024", date(2024, 1, 31)),
+        ("March 5, 2024", date(2024, 3, 5)),
+        ("2024/1/31 1:05 PM", datetime(2024, 1, 31, 13, 5)),
+        ("2024-01-31T13:05:01.5+02:00", datetime(2024, 1, 31, 11, 5, 1, 500_000, UTC)),
+        ("9:30", time(9, 30)),
+        ("00:00:00", time(0)),
+        ("2024-13-45", "2024-13-45"),
+    ],
+)
+def test_a_cell_is_typed_by_itself(read, cell, value):
+    for above in ("", "1,a\n" * 5, "word,a\n" * 5):
+        x, _ = list(read(f'x,label\n{above}"{cell}",a\n'))[-1]
+        assert x == {"x": value} and type(x["x"]) is type(value)
+
+
+def test_a_long_run_of_digits_is_no_trap(tmp_path):
+    (tmp_path / "a.csv").write_text(f"x,y\n{(cell := '1' * 300_000 + 'x')},1\n")
+    assert list(streams.read(tmp_path / "a.csv")) == [({"x": cell}, 1)]
+
+
+def test_another_unit_is_not_taken_for_the_first(read):
+    assert [x["w"] for x, _ in read("w,y\n2 kg,1\n500 g,1\n")] == [2.0, "500 g"]
+
+
+def test_late_values_keep_their_types_and_leave_early_ones_alone(read):
+    rows = list(read("x,y\n" + "1,1\n" * 300 + "1.5,2.5\nmore,many\n2,1\n3,\n"))
+    assert rows[:300] == [({"x": 1.0}, 1)] * 300
+    assert rows[300:] == [
+        ({"x": 1.5}, 2.5),
+        ({"x": "more"}, "many"),
+        ({"x": 2}, 1),
+        ({"x": 3}, None),
+    ]
+
+
+def test_labels(read):
+    def labels(*cells, **options):
+        return [y for _, y in read("x,y\n" + "".join(f"0.5,{c}\n" for c in cells), **options)]
+
+    assert labels("EU", "NA", "", "?") == ["EU", "NA", None, None]
+    assert labels("1", "NA", "nan") == [1, None, None]
+    assert labels(2**60, 2**60 + 1, 3) == [2**60, 2**60 + 1, 3]
+    assert list(map(type, labels("1", "2.0"))) == [int, int]
+    assert list(map(type, labels("1", "2.0", task="regression"))) == [float, float]
+    with pytest.raises(StreamError, match=r"line 3: regression needs a number.*'high'"):
+        labels("1", "high", task="regression")
+
+
+def test_batches_are_arrow(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN, encoding="utf-8")
+    ((X, y),) = streams.read(tmp_path / "a.csv").batches()
+    assert X.schema.types == [pa.date32(), pa.float64(), pa.string()]
+    assert y == pa.array(["yes", "no", "yes"])
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_random_tables_round_trip(read, seed):
+    rng = random.Random(seed)
+    texts = ["a", "b, c", 'say "hi"', "two\nlines", "x;y", "é\tè", 'end"']
+    makers = [rng.random, lambda: rng.choice(texts), lambda: None, lambda: date(2020, 1, seed + 1)]
+    kinds = [rng.sample(makers, rng.randint(1, 3)) for _ in range(4)]
+    rows = [
+        ({f"c{i}": rng.choice(kind)() for i, kind in enumerate(kinds)}, rng.choice([1, 2.5, "z"]))
+        for _ in range(60)
+    ]
+    expected = [({k: v for k, v in x.items() if v is not None}, y) for x, y in rows]
+    file = io.StringIO()
+    writer = csv.writer(file, delimiter=",;\t"[seed % 3], quoting=seed % 2)
+    writer.writerows([[*rows[0][0], "label"], *([*x.values(), y] for x, y in rows)])
+    assert list(read(file.getvalue())) == expected
+    lines = (json.dumps(x | {"label": y}, default=str) for x, y in rows)
+    assert list(read("\n".join(lines), "data.jsonl")) == expected
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ("1,2,3,4", "expected 3 fields, found 4"),
+        ("1,2", "expected 3 fields, found 2"),
+        ('1,"open,3', "a quote is not closed"),
+        ("inf,a,3", "in column 'x', the number is infinite"),
+        ("1,1/13/2024,3", "in column 'z', '1/13/2024' does not fit this source's day-first"),
+    ],
+)
+def test_a_bad_row_is_named_or_skipped_and_counted(read, bad, cause):
+    content = f'Title\n\nx,z,y\n1,"two\nlines",0\n\n2,13/1/2024,1\n{bad}\n3,b,0\n4,b,1\n'
+    seen = []
+    with pytest.raises(StreamError, match=f"data.csv, line 8: {cause}"):
+        seen.extend(x["x"] for x, _ in read(content))
+    assert seen == [1, 2]
+    stream = read(content, skip_bad_rows=True)
+    assert ([x["x"] for x, _ in stream], stream.skipped) == ([1, 2, 3, 4], 1)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        ("a,a,y\n1,2,3\n", "several columns named 'a'"),
+        ("a,y\n1,2\ncafé,3\n".encode("cp1252"), "line 3: not UTF-8"),
+        ("a,y\n1,2\n".encode("utf-16"), "not UTF-8"),
+        (b"PK\x03\x04....", "workbook"),
+        ("a,b,y\nkg,m,\n1,2,3\n4,5,6\n", "line 2: this looks like a row of units"),
+        ("a,y\nu,2\nv,3\nTotal,5\n", "line 4: this looks like a row of totals"),
+        ('"a","y"\n"1",2,3\n"2",4,5\n', "fields"),
+    ],
+)
+def test_refusals_name_the_cause(read, content, message):
+    with pytest.raises(StreamError, match=message):
+        list(read(content))
+
+
+@pytest.mark.parametrize(
+    ("cell", "option", "value"),
+    [
+        ("01/02/2024", {"day_first": True}, date(2024, 2, 1)),
+        ("01/02/2024", {"day_first": False}, date(2024, 1, 2)),
+        ("1,234", {"decimal": ","}, 1.234),
+        ("1.234", {"decimal": ","}, 1234),
+        ("1.234", {"decimal": "."}, 1.234),
+    ],
+)
+def test_ambiguity_is_never_guessed_or_skipped(read, cell, option, value):
+    content = f"x;y\n{cell};a\n"
+    with pytest.raises(StreamError, match=f"{cell}.* set {next(iter(option))}"):
+        list(read(content, skip_bad_rows=True))
+    assert list(read(content, **option)) == [({"x": value}, "a")]
+
+
+@pytest.mark.parametrize(
+    ("content", "name", "first"),
+    [
+        ("M,0.5,15\nF,0.25,7\n", "a.csv", ({"x1": "M", "x2": 0.5}, 15)),
+        ("0,1,2\n3,4,5\n", "a.csv", ({"x1": 0, "x2": 1}, 2)),
+        ("1,2,3\nno,data,here\n4,5,6\n7,8,9\n", "a.csv", ({"x1": 1, "x2": 2}, 3)),
+        ("5,,\n1,2,3\n4,5,6\n", "a.csv", ({"x1": 5}, None)),
+        ("0,1,2\n0.5,4,5\n", "a.csv", ({"0": 0.5, "1": 4}, 5)),
+        ("land,2019,2020\nFR,1,2\n", "a.csv", ({"land": "FR", "2019": 1}, 2)),
+        (",a,y\n0,7,u\n1,8,v\n", "a.csv", ({"x1": 0, "a": 7}, "u")),
+        ("a,b\nred,yes\nblue,no\n", "a.csv", ({"a": "red"}, "yes")),
+        ("red,yes\nblue,no\n", "a.data", ({"x1": "red"}, "yes")),
+        ("|note\n1, ?, >50K.\n2, b, <=50K.\n", "a.test", ({"x1": 1}, ">50K")),
+        (" 0.5   1  24\n10.5  -2  21\n", "a.data", ({"x1": 0.5, "x2": 1}, 24)),
+        ("# a b y\n0.5 1 24\n1.5 2 21\n", "a.txt", ({"x1": 0.5, "x2": 1}, 24)),
+    ],
+)
+def test_header_or_none(read, content, name, first):
+    assert next(iter(read(content, name))) == first
+
+
+def test_the_target_marks_the_header_among_rows_that_look_alike(read):
+    assert list(read("By,Ann\nRows,1\n\na,b\n1,2\n", target="b")) == [({"a": 1}, 2)]
+
+
+def test_choice_of_columns(read):
+    assert next(iter(read(CLEAN, target="CITY", drop=["day", "label"]))) == (
+        {"amount": 1234.5},
+        "New York",
+    )
+    for options in ({"target": "lable"}, {"drop": "lable"}):
+        with pytest.raises(StreamError, match=r"no column 'lable'.*: day, amount, city, label$"):
+            read(CLEAN, **options)
+    with pytest.raises(StreamError, match="cannot be dropped"):
+        read(CLEAN, drop="label")
+    assert list(read(CLEAN, target="label", labelled=False)) == [(x, None) for x, _ in ROWS]
+    assert list(read("a,b\n1,2\n", target="y", labelled=False)) == [({"a": 1, "b": 2}, None)]
+    assert list(read("d,a,y\n01/02/2024,1,2\n", drop="d")) == [({"a": 1}, 2)]
+
+
+def test_a_glob_is_one_stream(tmp_path):
+    (tmp_path / "part2.csv").write_text("day,a,y\n01/02/2024,1,u\n")
+    (tmp_path / "part10.csv").write_text("Y;A;DAY\nv;2,5;13/02/2024\n")
+    stream = streams.read(tmp_path / "part*.csv")
+    assert [file.name for file in stream.files] == ["part2.csv", "part10.csv"]
+    assert list(stream) == [
+        ({"day": date(2024, 2, 1), "a": 1}, "u"),
+        ({"day": date(2024, 2, 13), "a": 2.5}, "v"),
+    ]
+    with pytest.raises(StreamError, match="no file matches"):
+        streams.read(tmp_path / "other*.csv")
+
+
+def test_json_lines(read):
+    content = (
+        '{"a": 1, "at": {"day": "2024-01-02", "xy": [1, 2]}, "id": {"n": 7}}\n\n'
+        '{"new": true, "a": NaN, "b": null, "label": 1}\n'
+    )
+    assert list(read(content, "a.jsonl", target="label", drop="id")) == [
+        ({"a": 1, "at.day": date(2024, 1, 2), "at.xy.0": 1, "at.xy.1": 2}, None),
+        ({"new": True}, 1),
+    ]
+    with pytest.raises(StreamError, match="no column 'lable'"):
+        read(content, "a.jsonl", target="lable")
+
+
+@pytest.mark.parametrize(
+    "bad", ['{"a": 1,', "[1]", '{"y": [1]}', r'{"y": "\ud800"}', '{"a": 1e999}', "[" * 5000]
+)
+def test_bad_json_rows(read, bad):
+    content = f'{{"a": 1, "y": 0}}\n{bad}\n{{"a": 2, "y": 1}}\n'
+    with pytest.raises(StreamError, match="line 2: "):
+        list(read(content, "a.jsonl", target="y"))
+    assert list(read(content, "a.jsonl", target="y", skip_bad_rows=True))[1] == ({"a": 2}, 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_damaged_files_raise_only_stream_errors(tmp_path, seed):
+    rng = random.Random(seed)
+    samples = {
+        "a.csv": rng.choice(list(VARIANTS.values())),
+        "a.jsonl": '{"a": 1, "b": "1/13/2024", "y": "u"}\n' * 3,
+        "a.arff": "@attribute a real\n@attribute d date yyyy\n@attribute y {u}\n@data\n1,2001,u\n",
+        "a.txt": "1 1:0.5 2:1\n-1 3:2\n",
+    }
+    for name, sample in list(samples.items()) * 60:
+        characters = list(sample)
+        for _ in range(rng.randint(1, 5)):
+            start = rng.randrange(len(characters) + 1)
+            characters[start : start + rng.choice([0, 1, 20])] = rng.choice(",;\n\"' 0:{}#\\é")
+        (tmp_path / name).write_text("".join(characters), encoding="utf-8")
+        try:
+            for X, y in streams.read(tmp_path / name, skip_bad_rows=seed % 2).batches():
+                assert len(X) == len(y) > 0
+        except StreamError as error:
+            assert name in str(error) and "\n" not in str(error)
