@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -50,18 +51,21 @@ def as_numbers(column: pa.Array, decimal: str | None) -> pa.Array:
     """The column as floats if each cell is a plain number or empty, else unchanged."""
 
     def cast(texts: pa.Array) -> pa.Array:
+        return texts.cast(pa.float64())
+
+    def cast_tidied(texts: pa.Array) -> pa.Array:
         texts = pc.ascii_trim_whitespace(texts)
         if decimal == ",":  # A point is then a thousands mark, which must make the cast fail.
             texts = pc.replace_substring(pc.replace_substring(texts, ".", "_"), ",", ".")
-        return pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.float64())
+        return cast(pc.if_else(pc.equal(texts, ""), None, texts))
 
     if not pa.types.is_string(column.type):
         return column
-    try:
-        cast(column[:8])  # A cast that fails is slow, so try a few cells first.
-        return cast(column)
-    except pa.ArrowInvalid:
-        return column
+    for attempt in [cast_tidied] if decimal == "," else [cast, cast_tidied]:
+        with suppress(pa.ArrowInvalid):
+            attempt(column[:8])  # A cast that fails is slow, so try a few cells first.
+            return attempt(column)
+    return column
 
 
 def typed(

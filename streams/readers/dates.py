@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, date, datetime, time
+from functools import cached_property
 
 from streams.readers.base import Ambiguous, brief
 
@@ -69,7 +70,7 @@ class Dates:
         if readings[True] == readings[False]:
             return readings[True]
         if self.day_first is None:
-            self.day_first = self._look_ahead()
+            self.day_first = self._order_ahead
         if self.day_first is None:
             if all(readings.values()):
                 advice = "write dates as year-month-day, or set day_first"
@@ -80,7 +81,9 @@ class Dates:
             raise ValueError(f"{brief(text)} does not fit this source's {leading}-first dates")
         return readings[self.day_first]
 
-    def _look_ahead(self) -> bool | None:
+    @cached_property
+    def _order_ahead(self) -> bool | None:
+        """Whether the first date that fits only one order has its day first."""
         for data in self._preview():
             for found in _EITHER_ORDER.finditer(data):
                 first, second = int(found[1]), int(found[3])

@@ -10,9 +10,8 @@ from typing import Any
 from streams.readers.base import Chunk, Reader, Request, Row, brief, parse_lines
 from streams.readers.text import Text
 
-LINE = re.compile(
-    r"(?:[^\s:,;]+(?:;[\d.]+)?\s+)?(?:qid:\d+\s+)?(?:\d+:[-+.\deE]+(?:\s+|$))++(?:#.*)?"
-)
+# Loose enough that a line with several labels or a bad value is still recognised, and refused.
+LINE = re.compile(r"(?:[-+]?[\d.,;]+(?:[eE][-+]?\d+)?\s+)?(?:\w+:[^\s:,;]+(?:\s+|$))++(?:#.*)?")
 _LABEL = "target"
 
 

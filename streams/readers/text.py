@@ -15,6 +15,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from streams.readers.base import StreamError
 
 BLOCK_BYTES = 1 << 20
@@ -101,7 +103,7 @@ class Text:
             data, is_text = _readable_lines(data)
             if data:
                 data = data if data.endswith(b"\n") else data + b"\n"
-                n_lines = data.count(b"\n")
+                n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
                 yield Block(data, line, n_lines, is_last and is_text)
                 line += n_lines
             if not is_text:

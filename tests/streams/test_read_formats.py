@@ -77,6 +77,14 @@ def test_bad_libsvm_rows(read, row):
         list(read(f"1 1:1\n{row}\n"))
 
 
+def test_libsvm_is_told_from_tables_with_times(read):
+    with pytest.raises(StreamError, match="line 1: expected one number as the label"):
+        list(read("1,2 3:1\n"))
+    assert list(read("1,2024-01-02 10:30\n", target="x1")) == [
+        ({"x2": datetime(2024, 1, 2, 10, 30)}, 1)
+    ]
+
+
 def test_parquet(tmp_path):
     table = {
         "count": pa.array([1, None], pa.int8()),
@@ -178,13 +186,13 @@ def test_libsvm_files_match_scikit_learn(shared, name):
     ],
 )
 def test_csv_files_match_pandas(shared, name, times):
-    frame = pd.read_csv(shared / name, converters=times, float_precision="round_trip")
+    frame = pd.read_csv(shared / name, converters=times)
     assert_reads_as(shared / name, frame, frame.columns[-1])
 
 
 def test_air_quality_matches_pandas(shared):
     path = shared / "originals/drift/AirQualityUCI.csv"
-    frame = pd.read_csv(path, float_precision="round_trip").iloc[:, :15].dropna(how="all")
+    frame = pd.read_csv(path).iloc[:, :15].dropna(how="all")
     frame["Date"] = pd.to_datetime(frame["Date"], format="%d-%m-%Y").dt.date
     frame["Time"] = pd.to_datetime(frame["Time"], format="%H:%M:%S").dt.time
     assert_reads_as(path, frame, "AH")
