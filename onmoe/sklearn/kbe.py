@@ -9,6 +9,7 @@ import numpy as np
 from scipy.special import expit
 from sklearn.base import BaseEstimator, RegressorMixin, _fit_context
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPRegressor
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
@@ -24,6 +25,7 @@ from onmoe.sklearn.parts import fit_classifier, seeded_clone
 # holds. A row that it has stopped winning stays for another epoch with this probability.
 MEMORY = 0.85
 MIN_ROWS = 10
+_TUNING_ROWS = 2000
 
 _COUNT = [Interval(Integral, 1, None, closed="left")]
 
@@ -120,7 +122,8 @@ class KBERegressor(RegressorMixin, BaseEstimator):
         held = max(1, int(len(y) * self.validation_fraction))  # the first rows validate
         self.scaler_ = StandardScaler().set_output(transform="default").fit(X)
         self._centre, self._unit = y.mean(), y.std() or 1.0
-        runs = (self._compete(X, y, held, rows, rng) for rows in self._starts(X[held:]))
+        templates = self._templates(X, y, rng)
+        runs = (self._compete(templates, X, y, held, rows, rng) for rows in self._starts(X[held:]))
         self.validation_errors_, self.experts_, scores = min(runs, key=lambda run: min(run[0]))
 
         self.links_ = np.zeros((len(self.experts_),) * 2)
@@ -162,10 +165,10 @@ class KBERegressor(RegressorMixin, BaseEstimator):
         return sorted({max(MIN_ROWS, rows) for rows in (min(8 * X.shape[1], many), many)})
 
     def _compete(
-        self, X: np.ndarray, y: np.ndarray, held: int, initial: int, rng: Any
+        self, templates: list, X: np.ndarray, y: np.ndarray, held: int, initial: int, rng: Any
     ) -> tuple[list[float], list, np.ndarray]:
         """Each epoch's validation error, and the best epoch's experts and scores on every row."""
-        experts = [seeded_clone(template, rng) for template in self._templates()]
+        experts = [seeded_clone(template, rng) for template in templates]
         points, train = self.scaler_.transform(X), np.arange(held, len(y))
         holds = np.zeros((len(y), len(experts)), bool)
         for column in holds.T:
@@ -195,11 +198,13 @@ class KBERegressor(RegressorMixin, BaseEstimator):
             holds[train[:, None], winners] = True
         return history, *best
 
-    def _templates(self) -> list:
+    def _templates(self, X: np.ndarray, y: np.ndarray, rng: Any) -> list:
         if isinstance(self.experts, list | tuple):
             if not self.experts:
                 raise ValueError("experts is empty; give at least one regressor")
             return list(self.experts)
+        if self.experts is not None:
+            return [self.experts] * self.n_experts
         mlp = MLPRegressor(
             hidden_layer_sizes=(self.hidden_units,),
             activation="tanh",
@@ -208,7 +213,14 @@ class KBERegressor(RegressorMixin, BaseEstimator):
             max_iter=20,
             warm_start=True,
         )
-        return [mlp if self.experts is None else self.experts] * self.n_experts
+        if len(y) >= MIN_ROWS:  # noisy targets need far more weight decay
+            trial = seeded_clone(mlp, rng).set_params(max_iter=60)
+            search = GridSearchCV(
+                trial, {"alpha": [1.5, 5.0, 15.0]}, scoring="neg_mean_squared_error", refit=False
+            )
+            self._teach(search, X[:_TUNING_ROWS], y[:_TUNING_ROWS])
+            mlp.set_params(**search.best_params_)
+        return [mlp] * self.n_experts
 
     def _teach(self, expert: Any, X: np.ndarray, y: np.ndarray) -> None:
         if self.experts is not None:

@@ -57,19 +57,20 @@ class CalibratedSVC(ClassifierMixin, BaseEstimator):
         self.svm = svm
 
     def fit(self, X: np.ndarray, y: np.ndarray) -> Self:
-        rows = _enough_of_each_class(y)
+        # Temperature scaling takes integer labels as column numbers, even when some are absent.
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        rows = _enough_of_each_class(codes)
         folds = StratifiedKFold(FOLDS, shuffle=True, random_state=0)
         self.calibrated_ = CalibratedClassifierCV(
             clone(self.svm), method="temperature", cv=folds, ensemble=False
-        ).fit(X[rows], y[rows])
-        self.classes_ = self.calibrated_.classes_
+        ).fit(X[rows], codes[rows])
         return self
 
     def predict_proba(self, X: np.ndarray) -> np.ndarray:
         return self.calibrated_.predict_proba(X)
 
     def predict(self, X: np.ndarray) -> np.ndarray:
-        return self.calibrated_.predict(X)
+        return self.classes_[self.calibrated_.predict(X)]
 
 
 def tune(X: np.ndarray, y: np.ndarray, random_state: Any = None, max_rows: int = 2000) -> RbfSVC:

@@ -10,7 +10,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from onmoe.papers.combiners import COMBINERS
 from onmoe.sklearn import KBERegressor, LocalExpertsClassifier
-from onmoe.sklearn.svm import RbfSVC
+from onmoe.sklearn.svm import CalibratedSVC, RbfSVC
 
 X, QUERIES = np.random.default_rng(0).normal(size=(2, 400, 2))
 
@@ -117,3 +117,18 @@ def test_bad_partitions_are_named():
         LocalExpertsClassifier().fit(X, xor(X), [0, 1])
     with pytest.raises(ValueError, match="partition has a missing"):
         LocalExpertsClassifier().fit(X, xor(X), np.where(X[:, 0] > 0, 1, np.nan))
+
+
+def test_calibration_ignores_how_classes_are_numbered():
+    points, y = make_blobs(150, centers=3, cluster_std=3, random_state=0)
+    plain, gapped = (
+        CalibratedSVC(RbfSVC(gamma=0.1)).fit(points, labels) for labels in (y, 2 * y + 1)
+    )
+    np.testing.assert_allclose(gapped.predict_proba(points), plain.predict_proba(points))
+    assert (gapped.predict(points) == 2 * plain.predict(points) + 1).all()
+
+
+def test_default_experts_do_not_chase_noise():
+    points, noise = np.random.default_rng(0).normal(size=(2, 600, 20))
+    model = KBERegressor(n_experts=4, random_state=0).fit(points[:100], noise[:100, 0])
+    assert model.score(points[100:], noise[100:, 0]) > -0.2
