@@ -68,7 +68,7 @@ def verdict(target: str, met: bool, measured: str) -> None:
 
 
 def at_most(target: str, value: float, limit: float) -> None:
-    verdict(f"{target} at most {limit:g}", value <= limit, _cell(value))
+    verdict(f"{target} at most {_cell(limit)}", value <= limit, _cell(value))
 
 
 def on_each(target: str, names: pd.Series, met: pd.Series) -> None:

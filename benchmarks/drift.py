@@ -42,6 +42,14 @@ def learner(name: str) -> tuple[str, Runner]:
     return name, RowLoop(lambda *_: build(), (task,), cache=False)
 
 
+def suits(runner: Runner, stream: Stream) -> bool:
+    if stream.task not in runner.tasks:
+        return False
+    if stream.task == CLASSIFICATION and isinstance(runner, RowLoop):
+        return len(set(stream.y)) <= 2 or runner.build(stream, Trial())._multiclass
+    return True
+
+
 def losses(runner: Runner, stream: Stream, seeds: int) -> np.ndarray:
     """Each row's 0/1 or squared loss. For onmoe it is the mean over seeds."""
     trials = [Trial(seed=1 + i) for i in range(seeds if isinstance(runner, Replay) else 1)]
@@ -124,7 +132,7 @@ def main(argv: list[str] | None = None) -> None:
         control = scenario.control and data.from_scenario(name, scenario.control)
         curves = {}
         for label, runner in args.learners:
-            if stream.task in runner.tasks:
+            if suits(runner, stream):
                 curves[label] = losses(runner, stream, args.seeds)
                 control_loss = losses(runner, control, args.seeds) if control else None
                 measures = measure(scenario, stream.task, curves[label], control_loss)
@@ -136,7 +144,8 @@ def main(argv: list[str] | None = None) -> None:
     verdicts(command.table("Drift scenarios: error in % or RMSE", rows))
     print(
         f"\nRecovery is the median over changes of the rows until the loss over {WINDOW} rows is"
-        " back within 1.5x of its level before; inf if the next change comes first. The excess is"
+        " back within 1.5x of its level before; inf if the next change comes first, and 0 if it"
+        " never leaves that band, as happens to a learner that was poor before. The excess is"
         f" over the noise floor, in the {WINDOW} rows after a concept returns. The rise is outside"
         f" the changed region, over {SPILL_ROWS:,} rows, against the same rows without the change."
         f" Plots are in {args.plots}."

@@ -25,6 +25,18 @@ OURS: dict[str, Runner] = {
 CHEAP_PEERS = "river-linear", "river-ht", "vw"
 # Forests get a shorter prefix. That favours them, since their trees grow.
 SLOW_SHARE = 10
+MARKS = {
+    "onmoe dicts": ("C3", "o"),
+    "onmoe replay": ("C3", "*"),
+    "fast dicts": ("C1", "o"),
+    "fast replay": ("C1", "*"),
+    "river-linear": ("C0", "s"),
+    "river-ht": ("C0", "v"),
+    "river-arf10": ("C0", "^"),
+    "vw": ("C2", "P"),
+    "moa-arf100": ("0.3", "^"),
+    "moa-soknl": ("0.3", "D"),
+}
 
 
 def costs(stream: Stream, rows: int) -> command.Row:
@@ -76,25 +88,16 @@ def native_loop(args: Namespace) -> None:
 
 def plot(cost: pd.DataFrame, error: pd.DataFrame, path: Path) -> None:
     """Error ratio against cost, each a geometric mean over a task's streams."""
-    figure = Figure(figsize=(10, 4), layout="constrained")
+    figure = Figure(figsize=(11, 4), layout="constrained")
     best_peer = error.drop(columns=["onmoe", "fast"]).min(axis=1)
+    marks = {}
     panels = figure.subplots(1, cost.task.nunique(), sharey=True, squeeze=False)[0]
     for axes, (task, timed) in zip(panels, cost.groupby("task"), strict=True):
         for name, microseconds in timed.select_dtypes("number").dropna(axis=1).items():
-            learner, _, through = name.partition(" ")
-            ratios = error[learner].combine(best_peer, scoring.error_ratio)[timed.index]
+            ratios = error[name.split()[0]].combine(best_peer, scoring.error_ratio)[timed.index]
             point = scoring.mean_ratio(microseconds), scoring.mean_ratio(ratios)
-            label = f"{learner}\n{through}".replace("fast", ".fast()").strip()
-            below = through == "dicts"
-            axes.scatter(*point, color="C3" if through else "0.4", zorder=3)
-            axes.annotate(
-                label,
-                point,
-                (0, -7 if below else 7),
-                textcoords="offset points",
-                ha="center",
-                va="top" if below else "bottom",
-            )
+            colour, marker = MARKS[name]
+            marks[name] = axes.scatter(*point, 70, colour, marker=marker, zorder=3)
         axes.axhline(1, color="0.7", linestyle=":")
         axes.set(xscale="log", yscale="log", xlabel="µs a row", ylim=(0.35, 4.5))
         axes.set_title(f"{task.capitalize()}, {len(timed)} streams")
@@ -104,6 +107,8 @@ def plot(cost: pd.DataFrame, error: pd.DataFrame, path: Path) -> None:
         axes.set_yticks([0.5, 1, 2, 4], ["0.5", "1", "2", "4"])
         axes.set_yticks([], minor=True)
     panels[0].set_ylabel("error over the best peer's on each stream")
+    labels = [name.replace("fast", "onmoe .fast()") for name in marks]
+    figure.legend(marks.values(), labels, loc="outside right upper", frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=120)
     print(f"\nThe plot is {path}.")
