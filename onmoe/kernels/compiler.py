@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core import codegen, compiler
+from numba import types
+from numba.core import codegen, compiler, compiler_machinery, ir, typed_passes
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, type_callable
 
@@ -31,11 +32,56 @@ class _Part(codegen.JITCodeLibrary):
     the first compilation.
     """
 
+    def add_ir_module(self, module: Any) -> None:
+        # Loops here are short and already vectorised; unrolling them costs more than it saves.
+        for function in module.functions:
+            if function.blocks:
+                function.attributes.add("optsize")
+        super().add_ir_module(module)
+
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         self._finalized = True
+
+
+def _unsigned(index: Any) -> Any:
+    if isinstance(index, types.BaseTuple):
+        return types.Tuple([_unsigned(part) for part in index])
+    return types.uintp if isinstance(index, types.Integer) else index
+
+
+@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
+class _NoNegativeIndices(compiler_machinery.FunctionPass):
+    """Index arrays as unsigned: testing every index for Python's `a[-1]` doubles a row's cost."""
+
+    _name = "onmoe_no_negative_indices"
+
+    def __init__(self) -> None:
+        super().__init__()
+
+    def run_pass(self, state: Any) -> bool:
+        for node, signature in list(state.calltypes.items()):
+            indexes = isinstance(node, ir.SetItem) or getattr(node, "op", None) == "getitem"
+            if indexes and isinstance(signature.args[0], types.Array):
+                array, index, *value = signature.args
+                del state.calltypes[node]
+                state.calltypes[node] = signature.replace(args=(array, _unsigned(index), *value))
+        return True
+
+
+class _Compiler(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        passes.add_pass_after(_NoNegativeIndices, typed_passes.NoPythonSupportedFeatureValidation)
+        passes.finalize()
+        return [passes]
+
+
+def _widest(kind: Any) -> Any:
+    """One compilation serves constants and integers of every width."""
+    return types.int64 if isinstance(kind, types.Integer) else types.unliteral(kind)
 
 
 def kernel(function: Function, inline: bool = False) -> Function:
@@ -48,10 +94,12 @@ def kernel(function: Function, inline: bool = False) -> Function:
         flags.forceinline = inline
         typing, target = cpu_target.typing_context, cpu_target.target_context
         library = _Part(target.codegen(), function.__qualname__)
-        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+        return compiler.compile_extra(
+            typing, target, function, arguments, None, flags, {}, library, _Compiler
+        )
 
     def typer(*arguments: Any) -> Any:
-        return compiled(tuple(map(numba.types.unliteral, arguments))).signature
+        return compiled(tuple(map(_widest, arguments))).signature
 
     def call(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result = compiled(signature.args)
@@ -60,7 +108,7 @@ def kernel(function: Function, inline: bool = False) -> Function:
 
     typer.pysig = inspect.signature(function)  # type: ignore[attr-defined]
     type_callable(function)(lambda _: typer)
-    lower_builtin(function, numba.types.VarArg(numba.types.Any))(call)
+    lower_builtin(function, types.VarArg(types.Any))(call)
     return function
 
 

@@ -10,14 +10,16 @@ import numpy as np
 
 from onmoe.kernels.compiler import inlined, kernel
 from onmoe.kernels.lanes import (
+    WIDTH,
     Lanes,
+    add_to_lane,
     block_count,
     blocks,
+    first_lane,
+    log,
     padded,
-    positions,
     spread,
     total,
-    where_less,
 )
 
 # Rows. CROSS is the covariance of the point with a response.
@@ -89,7 +91,7 @@ def refresh(g: np.ndarray, dims: int, prior: np.ndarray, shrinkage: float, floor
     for i in range(dims):
         pivot_row = PRECISION + 2 * i
         pivot = max(g[pivot_row, i], floor)
-        log_height -= 0.5 * math.log(pivot / floor)
+        log_height -= 0.5 * first_lane(log(pivot / floor))
         g[pivot_row, i] = 1.0
         for b in range(width):
             rows[pivot_row, b] *= 1 / pivot
@@ -97,24 +99,24 @@ def refresh(g: np.ndarray, dims: int, prior: np.ndarray, shrinkage: float, floor
             if row != pivot_row:
                 factor = g[row, i]
                 for b in range(width):
-                    rows[row, b] = _without(rows[row, b], i - 16 * b) - rows[pivot_row, b] * factor
+                    cleared = add_to_lane(rows[row, b], i - WIDTH * b, -factor)
+                    rows[row, b] = cleared - rows[pivot_row, b] * factor
     g[HEADER, LOG_HEIGHT] = log_height
     g[HEADER, UNSEEN] = 0.0
 
 
 @inlined
-def _without(values: Lanes, lane: int) -> Lanes:
-    offset = positions(-lane)
-    return where_less(offset * offset, 0.5, 0.0, values)
-
-
-@inlined
 def solve(g: np.ndarray, dims: int, x: np.ndarray, about: np.ndarray, b: int) -> Lanes:
     """Block b of precision (x - about)."""
-    rows, product = blocks(g), spread(0.0)
-    for i in range(dims):
-        product += rows[PRECISION + 2 * i, b] * (x[i] - about[i])
-    return product
+    # Two sums, so that each addition need not wait for the one before.
+    rows, even, odd = blocks(g), spread(0.0), spread(0.0)
+    for pair in range(dims >> 1):
+        i = 2 * pair
+        even += rows[PRECISION + 2 * i, b] * (x[i] - about[i])
+        odd += rows[PRECISION + 2 * i + 2, b] * (x[i + 1] - about[i + 1])
+    if dims & 1:
+        even += rows[PRECISION + 2 * dims - 2, b] * (x[dims - 1] - about[dims - 1])
+    return even + odd
 
 
 @inlined
@@ -128,7 +130,7 @@ def measure(g: np.ndarray, dims: int, x: np.ndarray) -> tuple[float, float]:
     return max(total(distance), np.float32(0)), g[HEADER, RESPONSE] + total(response)
 
 
-@kernel
+@inlined
 def log_density(g: np.ndarray, dims: int, x: np.ndarray, tails: float) -> float:
     """Log density with Student tails of `tails` degrees (infinite: normal).
 
@@ -138,4 +140,6 @@ def log_density(g: np.ndarray, dims: int, x: np.ndarray, tails: float) -> float:
     distance = measure(g, dims, x)[0]
     if tails == math.inf:
         return g[HEADER, LOG_HEIGHT] - 0.5 * distance
-    return g[HEADER, LOG_HEIGHT] - 0.5 * (tails + dims) * math.log(np.float32(1 + distance / tails))
+    return g[HEADER, LOG_HEIGHT] - 0.5 * (tails + dims) * first_lane(
+        log(1 + distance * np.float32(1 / tails))
+    )

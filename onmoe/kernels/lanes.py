@@ -49,7 +49,10 @@ def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list[An
     return array._getvalue()
 
 
-@intrinsic
+_intrinsic: Callable[..., Any] = intrinsic
+
+
+@_intrinsic
 def blocks(_: Any, array: Any) -> Any:
     """A float32 array whose last axis counts lanes instead of numbers."""
     if array.dtype != types.float32 or array.layout != "C":
@@ -61,6 +64,19 @@ def blocks(_: Any, array: Any) -> Any:
         *outer, last = cgutils.unpack_tuple(builder, source.shape)
         shape = [*outer, builder.udiv(last, last.type(WIDTH))]
         return array_at(context, builder, kind, source.data, shape)
+
+    return kind(array), emit
+
+
+@_intrinsic
+def all_blocks(_: Any, array: Any) -> Any:
+    """A float32 array of any shape as one vector of lanes."""
+    kind = types.Array(_LANES, 1, "C", aligned=False)
+
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        source = context.make_array(array)(context, builder, arguments[0])
+        length = builder.udiv(source.nitems, source.nitems.type(WIDTH))
+        return array_at(context, builder, kind, source.data, [length])
 
     return kind(array), emit
 
@@ -128,10 +144,14 @@ def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
 
 
 spread = _operation(lambda _, a: a)
-positions = _operation(lambda _, first: _.fadd(first, _FLOATS([float(i) for i in range(WIDTH)])))
+positions = _operation(
+    lambda builder, a: builder.fadd(a, _FLOATS([float(i) for i in range(WIDTH)]))
+)
 where_less = _operation(_choose)
+_where_equal = _operation(lambda b, x, y, *choices: b.select(b.fcmp_ordered("==", x, y), *choices))
 lesser = _operation(lambda builder, a, b: _choose(builder, a, b, a, b))
 greater = _operation(lambda builder, a, b: _choose(builder, b, a, a, b))
+first_lane = _operation(lambda b, a: b.extract_element(a, ir.IntType(32)(0)), types.float32)
 total = _fold(lambda builder, a, b: builder.fadd(a, b))
 highest = _fold(lambda builder, a, b: _choose(builder, b, a, a, b))
 lowest = _fold(lambda builder, a, b: _choose(builder, a, b, a, b))
@@ -160,6 +180,7 @@ def exp(x: Lanes) -> Lanes:
 @inlined
 def log(x: Lanes) -> Lanes:
     """ln x to five decimals, for positive x."""
+    x = spread(x)
     n = _exponent(x * 2**0.5)
     power = _two_to_the(n)
     t = (x - power) / (x + power)
@@ -175,3 +196,9 @@ def block_count(numbers: int) -> int:
 def padded(numbers: int) -> int:
     """The next length that is a whole number of lanes."""
     return block_count(numbers) * WIDTH
+
+
+@inlined
+def add_to_lane(values: Lanes, lane: int, amount: float) -> Lanes:
+    """Add to one lane without a trip through memory; a lane out of range changes nothing."""
+    return _where_equal(positions(0), lane, spread(values) + amount, values)

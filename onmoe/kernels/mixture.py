@@ -1,0 +1,212 @@
+"""The one row step: consult every member, then teach every member."""
+
+import math
+
+from onmoe.kernels import (
+    concepts,
+    density,
+    encoding,
+    experts,
+    features,
+    intake,
+    latest,
+    memory,
+    net,
+    noise,
+    pool,
+    scale,
+    shared,
+)
+from onmoe.kernels.compiler import inlined, kernel
+from onmoe.kernels.handle import Handle
+from onmoe.kernels.intake import QueuedRow
+from onmoe.kernels.lanes import block_count, blocks
+from onmoe.kernels.layout import (
+    CALM,
+    CONCEPT,
+    CONCEPT_NET,
+    GAUSSIAN,
+    JUST_RETURNED,
+    PAST,
+    POOL_LEARNING,
+    SPARE,
+    STUDENT_NET,
+    TRACKER,
+    TRACKER_NET,
+    K,
+)
+from onmoe.kernels.shared import CURRENT
+
+REHEARSALS = 3
+RETURN_ROWS = 256  # after a concept returns, while the other members still describe the last one
+MAX_WEIGHT = 4.0  # times the recent mean weight
+TARGET_WARM_UP, TARGET_TOLERANCE = 1700.0, 4.0
+TARGET_CLIP = 6.5  # standard deviations from the prediction
+BIAS_GAIN = 0.6
+
+
+@kernel
+def start(m: Handle) -> None:
+    """Set up a model for its first row."""
+    core, tuning = m.core, m.tuning
+    core.weight_rows, core.concepts, core.experts = (
+        1,
+        min(core.memory, 1),
+        min(core.expert_budget, 1),
+    )
+    core.pool_variance = 1.0
+    m.gains[0], m.local_gains[0] = BIAS_GAIN, 1.0
+    for n in range(len(m.weights)):
+        net.initialise(m, m.weights[n, 0], -1 - min(n, STUDENT_NET), tuning.initial_bias)
+        net.initialise(m, m.heads[n, 0], -3 - min(n, STUDENT_NET), tuning.initial_head)
+    for e in range(core.experts):
+        net.initialise(m, m.local_weights[e, 0], -5, tuning.initial_bias)
+        net.initialise(m, m.local_heads[e, 0], -6, tuning.initial_head)
+    pool.start(m)
+
+
+@inlined
+def _consult_net(m: Handle, member: int, n: int, at: int) -> None:
+    shared.evaluate(m, n, CURRENT, at)
+    hidden = block_count(m.core.hidden)
+    for b in range(block_count(net.outputs(m))):
+        blocks(m.opinions)[member, b] = blocks(m.activations)[at, hidden + b]
+    m.work.base = m.activations[at, m.core.hidden]
+
+
+@kernel
+def consult(m: Handle) -> None:
+    """Ask every member about the current row and pool their opinions. Writes scratch only."""
+    core, work = m.core, m.work
+    if work.consulted:
+        return
+    encoding.encode(m)
+    _consult_net(m, TRACKER, TRACKER_NET, TRACKER_NET)
+    if core.memory:
+        _consult_net(m, CONCEPT, CONCEPT_NET + core.concept, CONCEPT_NET)
+        memory.consult(m)
+        density.consult(m, GAUSSIAN, 1)
+    if core.expert_budget:
+        experts.consult(m)
+    latest.consult(m)
+    returned = core.returned and core.learned - core.returned < RETURN_ROWS
+    work.context = JUST_RETURNED if returned else CALM
+    pool.restate(m)
+    pool.combine(m, m)
+    if not core.classify:
+        noise.consult(m)
+    work.consulted = True
+
+
+@inlined
+def estimate(m: Handle) -> float:
+    """A regressor's pooled opinion in the target's units; at first, only the target's mean."""
+    target = m.core.target
+    trust = max(0.0, 1 - 130 / max(target.count, 1.0) ** 2)
+    return target.center + trust * m.pooled[0] * math.sqrt(target.variance)
+
+
+@inlined
+def _standardised(m: Handle, target: float) -> float:
+    if m.core.classify:
+        return target
+    z, expected = scale.standardise(m.core.target, target), m.pooled[0]
+    return min(max(z, expected - TARGET_CLIP), expected + TARGET_CLIP)
+
+
+@kernel
+def judge(m: Handle, witness: Handle, target: float, weight: float) -> None:
+    """Teach the pool and the interval from opinions that were formed without this row."""
+    core = m.core
+    if witness.core.learned == 0 or (core.classify and target >= witness.core.classes):
+        return
+    if core.delay:
+        pool.combine(m, witness)
+    if not core.classify and core.target.inverse:
+        noise.learn(m, abs(target - estimate(witness)) * core.target.inverse, weight)
+    if core.classify or witness.core.learned > 4:
+        pool.learn(m, witness, _standardised(witness, target), weight)
+
+
+@inlined
+def _has_room(m: Handle, waiting: QueuedRow) -> bool:
+    core, wanted = m.core, m.work.wanted
+    wanted.classes = int(waiting.target) + 1 if core.classify else 1
+    if core.memory:
+        wanted.nets = CONCEPT_NET + min(core.concepts + 1, core.concept_budget)
+        memory.plan_room(m)
+    if m.work.unsettled:
+        features.plan_room(m)
+    return (
+        wanted.classes <= m.heads.shape[1]
+        and wanted.nets <= len(m.weights)
+        and wanted.features <= len(m.features)
+        and wanted.weight_rows <= len(m.gains)
+        and wanted.dims <= len(m.view_keys)
+        and wanted.past_inputs <= len(m.past_inputs)
+    )
+
+
+@kernel
+def learn(m: Handle, witness: Handle) -> bool:
+    """Learn the current row, which is the oldest that waits.
+
+    Returns False, with nothing changed, if that needs more room.
+    """
+    core, work, waiting = m.core, m.work, intake.queued(m, m.core.learned)
+    consult(m)
+    if not _has_room(m, waiting):
+        return False
+    core.mean_weight += (waiting.weight - core.mean_weight) / min(core.learned + 1, 1000)
+    weight = min(max(waiting.weight / core.mean_weight, 1e-9), MAX_WEIGHT)
+    if not core.without >> POOL_LEARNING & 1:
+        judge(m, witness, waiting.target, weight)
+
+    changed = work.unsettled and features.settle(m)
+    features.observe(m)
+    if core.classify:
+        changed |= waiting.target >= core.classes
+        core.classes = max(core.classes, int(waiting.target) + 1)
+    elif scale.observe(core.target, waiting.target, TARGET_WARM_UP, TARGET_TOLERANCE):
+        memory.disown(m, -1)
+    if changed:
+        work.consulted = False
+        consult(m)
+    target = _standardised(m, waiting.target)
+
+    shared.train(m, TRACKER_NET, CURRENT, TRACKER_NET, target, weight)
+    latest.learn(m, target)
+    if core.learned < 1000 or core.learned % 8 == 0:
+        features.rate_one(m)
+    if core.memory:
+        shared.evaluate(m, STUDENT_NET, CURRENT, STUDENT_NET)
+        shared.train(m, STUDENT_NET, CURRENT, STUDENT_NET, target, weight)
+        concepts.choose(m, target)
+        density.learn(m, 0, target, weight)
+        memory.remember(m, target, weight)
+    if core.expert_budget:
+        experts.learn(m, target, weight, m.memory[memory.place_of(m, core.learned)].experts)
+    core.learned += 1
+    if core.memory:
+        for turn in range(REHEARSALS):
+            _rehearse(m, turn)
+        shared.average(m)
+    work.consulted = False
+    return True
+
+
+@inlined
+def _rehearse(m: Handle, turn: int) -> None:
+    """Teach a past row again, to the student and to one of the experts that learned it."""
+    place = memory.draw(m)
+    if place < 0:
+        return
+    past = m.memory[place]
+    target, weight, e = float(past.target), float(past.weight), int(past.experts[turn % K])
+    shared.evaluate(m, STUDENT_NET, place, SPARE)
+    shared.train(m, STUDENT_NET, place, SPARE, target, weight)
+    if m.core.expert_budget and turn < K and e >= 0:
+        memory.recall_view(m, place)
+        encoding.list_view(m, PAST)
+        experts.evaluate(m, e, PAST, SPARE)
+        experts.train(m, e, PAST, SPARE, target, weight)

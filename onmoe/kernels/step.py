@@ -1,0 +1,107 @@
+"""The one compiled loop, which serves dicts, frames and replay."""
+
+import math
+
+from onmoe.kernels import features, intake, mixture, noise
+from onmoe.kernels.compiler import entry, inlined
+from onmoe.kernels.handle import Handle
+from onmoe.kernels.layout import attach_batch, attach_model
+
+# Modes. JUDGE teaches only the pool and the interval, from rows that the members never learn.
+PREDICT, LEARN, JUDGE = 1, 2, 4
+REPLAY = PREDICT | LEARN
+# Results. WIDENED is DONE, with a new dimension in the view.
+DONE, WIDENED, INFINITE = -1, -2, -3
+
+
+@entry
+def run(model: int, twin: int, rows: int, mode: int, start: int, stop: int) -> int:
+    return _run(attach_model(model), attach_model(twin), attach_batch(rows), mode, start, stop)
+
+
+@inlined
+def _run(m: Handle, twin: Handle, batch: Handle, mode: int, start: int, stop: int) -> int:
+    """Returns a result, or the row to resume from once the model has been given more room."""
+    held, dims = m.core.delay if mode == REPLAY else 0, m.core.dims
+    _index(m)
+    _index(twin)
+    for i in range(start, stop + 1):
+        if mode & LEARN and not _learn_due(m, twin, held, i > start):
+            return i
+        if i == stop:
+            break
+        m.work.wanted.count = intake.extent(batch, i)[1]
+        if m.work.wanted.count > len(m.row):
+            return i
+        if not intake.take(m, batch, i):
+            return INFINITE
+        if mode != LEARN and m.core.learned:
+            mixture.consult(m)
+        if mode & PREDICT:
+            _answer(m, batch, i)
+        if mode == JUDGE and batch.weights[i] > 0:
+            mixture.judge(m, m, batch.targets[i], min(batch.weights[i], mixture.MAX_WEIGHT))
+            m.work.consulted = False
+        if mode & LEARN and batch.weights[i] > 0:
+            if not intake.has_room(m):
+                return i
+            intake.store(m, batch.targets[i], batch.weights[i])
+    return DONE if m.core.dims == dims else WIDENED
+
+
+@inlined
+def _index(m: Handle) -> None:
+    if not m.work.indexed:
+        for slot in range(m.core.features):
+            features.enlist(m, slot)
+        m.work.indexed = True
+
+
+@inlined
+def _learn_due(m: Handle, twin: Handle, held: int, taken: bool) -> bool:
+    """Learn all but the last `held` rows of the queue; return False if that needs more room.
+
+    With no delay, a row that was `taken` just now is the only one there, and is still current.
+    """
+    core = m.core
+    while core.stored - core.learned > held:
+        waiting = intake.queued(m, core.learned)
+        if core.weight_rows == 0:
+            mixture.start(m)
+            if core.delay:
+                mixture.start(twin)
+        if core.delay:
+            # The pool must judge opinions as stale as those served, so a lagging twin gives them.
+            if twin.core.stored - twin.core.learned > core.delay:
+                intake.load(twin, twin, intake.queued(twin, twin.core.learned))
+                if not mixture.learn(twin, twin):
+                    return False
+            intake.load(twin, m, waiting)
+            if not intake.has_room(twin):
+                return False
+            mixture.consult(twin)
+        if core.delay or not taken:
+            intake.load(m, m, waiting)
+        if not mixture.learn(m, twin):
+            return False
+        if core.delay:
+            intake.store(twin, waiting.target, waiting.weight)
+    return True
+
+
+@inlined
+def _answer(m: Handle, batch: Handle, i: int) -> None:
+    core, result, pooled = m.core, batch.results[i], m.pooled
+    result.expert = m.reached[0] if core.expert_budget and core.learned else -1
+    result.concept = core.concept
+    if core.classify:
+        best, mass = -1, 0.0
+        for c in range(core.classes):
+            mass += pooled[c]
+            best = c if best < 0 or pooled[c] > pooled[best] else best
+        result.prediction, result.margin = best, pooled[best] / mass if best >= 0 else 0.0
+        for c in range(core.classes if len(batch.probabilities) else 0):
+            batch.probabilities[i, c] = pooled[c] / mass
+    else:
+        result.prediction = mixture.estimate(m)
+        result.margin = noise.margin(m) * math.sqrt(core.target.variance)
