@@ -1,0 +1,173 @@
+"""A model's arrays: allocating them, growing them, and running the row step on them."""
+
+import functools
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, Self
+
+import numpy as np
+
+from onmoe.kernels import gaussian, layout, step, tuning
+from onmoe.kernels.handle import Table
+from onmoe.kernels.lanes import WIDTH, padded
+
+MAX_BYTES = 8 << 30
+
+POWERS_OF_TWO = ("features", "queue", "entries", "count")
+
+
+@functools.cache
+def compiled_run() -> Callable[[int, int, int, int, int, int], int]:
+    """The row loop without numba's dispatch, which costs as much as a cheap row."""
+    return step.run.compile("int64(int64, int64, int64, int64, int64, int64)")
+
+
+def shapes(core: Any, capacities: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
+    """The shape of every array of a model with these settings and capacities."""
+    experts, hidden, memory = (int(core[name]) for name in ("expert_budget", "hidden", "memory"))
+    concepts, classify = int(core["concept_budget"]), bool(core["classify"])
+    gaussian_rows, view = gaussian.shape(capacities["dims"])
+    lengths = {
+        **capacities,
+        "pair": 2,
+        "trio": 3,
+        "lanes": WIDTH,
+        "group": layout.GROUP,
+        "events": layout.EVENTS,
+        "door": layout.DOOR if capacities["features"] > layout.OPEN_FEATURES else 0,
+        "buckets": 8 * capacities["features"],
+        "inputs": 1 + layout.INPUTS_PER_VALUE * capacities["count"],
+        "hidden": hidden,
+        "outputs": padded(capacities["classes"]),
+        "width": hidden + padded(capacities["classes"]),
+        "noise_rows": 0 if classify else capacities["weight_rows"],
+        "memory": memory,
+        "groups": memory // layout.GROUP,
+        "concepts": concepts,
+        "experts": experts,
+        "nodes": 2 * experts,
+        "candidates": experts + concepts + layout.REACH,
+        "regions": bool(memory) + experts * classify,
+        "gaussian_rows": gaussian_rows,
+        "view": view,
+        "view_rows": 1 + capacities["dims"],
+        "contexts": layout.CONTEXTS if memory else 1,
+        "pool_rows": gaussian.shape(len(layout.MEMBERS))[0],
+    }
+    return {name: tuple(lengths[a] for a in axes) for name, (_, axes) in layout.MODEL.items()}
+
+
+def _zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
+    """An array that starts on a cache line, so that no load of lanes straddles two."""
+    raw = np.zeros(math.prod(shape) * np.dtype(dtype).itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
+def _allocate(saved: Mapping[str, np.ndarray], capacities: Mapping[str, int], own: bool) -> Table:
+    """Arrays of these capacities that hold `saved`; those that are our `own` and fit are reused."""
+    core, wanted = saved["core"], shapes(saved["core"], capacities)
+    size = sum(
+        math.prod(wanted[n]) * np.dtype(kind).itemsize for n, (kind, _) in layout.MODEL.items()
+    )
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"{capacities['features']:,} features and {capacities['classes']:,} classes need a "
+            f"model of {size >> 30} GB; the limit is {MAX_BYTES >> 30} GB. Use fewer concepts, "
+            "experts or hidden units"
+        )
+    table = Table(layout.MODEL)
+    for name, (dtype, _) in layout.MODEL.items():
+        old = saved.get(name) if name in layout.SAVED else None
+        if own and old is not None and old.shape == wanted[name]:
+            table.lend(**{name: old})
+            continue
+        new = _zeros(wanted[name], dtype)
+        if old is not None and name in ("queue", "entries"):
+            end = int(core["stored" if name == "queue" else "entries"])
+            ring = np.arange(max(0, end - len(old)), end)
+            new[ring % len(new)] = old[ring % len(old)]
+        elif old is not None:
+            corner: Any = (*map(slice, old.shape), ...)
+            new[corner] = old
+        table.lend(**{name: new})
+    table.lend(tuning=tuning.for_task(bool(core["classify"])))
+    return table
+
+
+class State:
+    """Everything that a model has learned. With a delay it has a twin that lags behind it."""
+
+    table: Table
+    address: int
+    capacities: dict[str, int]
+
+    def __init__(
+        self, saved: Mapping[str, np.ndarray], capacities: Mapping[str, int], twin: Self | None
+    ) -> None:
+        self.twin = twin
+        self._adopt(_allocate(saved, capacities, own=False), dict(capacities))
+
+    @classmethod
+    def blank(cls, **settings: Any) -> Self:
+        core = np.zeros((), layout.CORE)
+        for name, value in settings.items():
+            core[name] = value
+        twin = cls.blank(**settings | {"delay": 0}) if settings["delay"] else None
+        nets = layout.CONCEPT_NET + 1 if settings["memory"] else 1
+        capacities = dict.fromkeys(layout.GROWING, 1) | {"dims": 0, "past_inputs": 0, "nets": nets}
+        return cls({"core": core}, capacities, twin)
+
+    def _adopt(self, table: Table, capacities: dict[str, int]) -> None:
+        # One call, so that an interrupt cannot leave the address pointing at freed arrays.
+        vars(self).update(table=table, address=table.address, capacities=capacities)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.table.arrays[name]
+
+    def saved(self) -> dict[str, np.ndarray]:
+        return {name: self[name] for name in layout.SAVED}
+
+    def copy(self) -> Self:
+        return type(self)(self.saved(), self.capacities, self.twin and self.twin.copy())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.saved(), self.capacities, self.twin)
+
+    def count(self, field: str) -> int:
+        return int(self["core"][field])
+
+    def run(self, batch: int, mode: int, start: int, stop: int) -> int:
+        """Run rows of the batch at this address, making room as needed; return `step`'s result."""
+        while (
+            result := compiled_run()(
+                self.address, (self.twin or self).address, batch, mode, start, stop
+            )
+        ) >= 0:
+            start = result
+            self._grow(0)
+        return result
+
+    def _grow(self, least_count: int) -> None:
+        capacities, asked = dict(self.capacities), self["work"]["wanted"].item()
+        self["work"]["wanted"] = 0
+        for name, wanted in zip(layout.GROWING, asked, strict=True):
+            held, wanted = capacities[name], max(wanted, least_count if name == "count" else 0)
+            if wanted > held and name in POWERS_OF_TWO:
+                capacities[name] = 1 << (wanted - 1).bit_length()
+            elif wanted > held:
+                capacities[name] = (
+                    wanted if name in ("dims", "nets") else max(wanted, held + held // 8)
+                )
+        if self.twin:
+            self.twin._grow(capacities["count"])
+        if capacities != self.capacities:
+            self._adopt(_allocate(self.table.arrays, capacities, own=True), capacities)
+
+    def withdraw(self) -> None:
+        """Take back the row that was queued last."""
+        core, queue = self["core"], self["queue"]
+        core["stored"] -= 1
+        core["entries"] = queue[core["stored"] % len(queue)]["start"]
+        if core["classify"]:
+            waiting = queue[np.arange(self.count("learned"), self.count("stored")) % len(queue)]
+            core["labels"] = max(core["classes"], waiting["target"].max(initial=-1) + 1)
