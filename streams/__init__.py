@@ -1,8 +1,8 @@
 """Data streams from files, pipes and a catalogue, as rows or as Arrow batches."""
 
 from streams.catalogue import Entry, datasets
-from streams.readers.base import StreamError
+from streams.readers.base import BadRow, StreamError
 from streams.sources import read
 from streams.stream import Stream
 
-__all__ = ["Entry", "Stream", "StreamError", "datasets", "read"]
+__all__ = ["BadRow", "Entry", "Stream", "StreamError", "datasets", "read"]

@@ -39,6 +39,7 @@ def read(
     target: str | None = None,
     drop: str | Iterable[str] = (),
     *,
+    ignore: Iterable[str] = (),
     labelled: bool = True,
     task: Task | None = None,
     skip_bad_rows: bool = False,
@@ -56,6 +57,8 @@ def read(
         target, label or class, else the last.
     drop
         Columns to leave out.
+    ignore
+        Columns to leave out where they exist.
     labelled
         If False, every label is None, and `target` and `drop` are left out where they exist.
     task
@@ -78,7 +81,8 @@ def read(
     if decimal not in (None, ".", ","):
         raise StreamError(f"decimal must be '.' or ',', not {decimal!r}")
     name = os.fspath(source)
-    request = Request(target, (drop,) if isinstance(drop, str) else tuple(drop), labelled, task)
+    drop = (drop,) if isinstance(drop, str) else tuple(drop)
+    request = Request(target, drop, labelled, task, tuple(ignore))
     make = partial(Stream, name, skip_bad_rows=skip_bad_rows)
     paths, entry, n_rows = _paths(name), None, None
     if not paths:

@@ -17,6 +17,7 @@ from streams.readers import checks
 from streams.readers.base import (
     EXACT_INTEGERS,
     Ambiguous,
+    BadRow,
     Chunk,
     Column,
     Reader,
@@ -135,7 +136,8 @@ class Stream:
                 yield X if len(y) == len(labels) else X[start : start + len(y)], self._plain(y)
                 start += len(y)
         if stop in problems:
-            raise StreamError(f"{reader.name}, {reader.unit} {stop}: {problems[int(stop)]}")
+            kind = StreamError if type(problems[int(stop)]) is Ambiguous else BadRow
+            raise kind(f"{reader.name}, {reader.unit} {stop}: {problems[int(stop)]}")
 
     def _plain(self, y: pa.Array) -> pa.Array:
         """Whole numbers as integers, unless they are known to be a regression target."""
@@ -155,6 +157,7 @@ def _resolve(reader: Reader, request: Request, is_first: bool = True) -> Request
         return found or name
 
     drop = tuple(column(name, request.labelled and is_first) for name in request.drop)
+    drop += tuple(column(name, False) for name in request.ignore)
     target = request.target and column(request.target, request.labelled)
     if not target:
         target = reader.default_target() if request.labelled else reader.declared_target

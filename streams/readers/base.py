@@ -26,6 +26,10 @@ class StreamError(ValueError):
         super().__init__(" ".join(message.splitlines()))
 
 
+class BadRow(StreamError):
+    """A problem with one row, which `skip_bad_rows` would skip."""
+
+
 class Ambiguous(ValueError):
     """A value with two readings. The whole file is in doubt, so skipping its row is no cure."""
 
@@ -48,6 +52,7 @@ class Request:
     drop: tuple[str, ...] = ()
     labelled: bool = True
     task: Task | None = None
+    ignore: tuple[str, ...] = ()  # Dropped where they exist.
 
 
 class Reader:
