@@ -1,0 +1,87 @@
+"""Checkpoints and signals, which must both fall between two steps."""
+
+import contextlib
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from typing import Any
+
+_SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+
+
+class Stopped(BaseException):
+    pass
+
+
+class Guard:
+    """Calls `save` every so often, even while a pipe is silent, and turns signals into a stop."""
+
+    def __init__(self, save: Callable[[], None] | None, seconds: float) -> None:
+        self.signal: int | None = None
+        self._save, self._seconds = save, seconds
+        self._lock, self._done = threading.Lock(), threading.Event()
+        self._interruptible = self._unsaved = False
+        self._failure: Exception | None = None
+
+    @contextlib.contextmanager
+    def watching(self) -> Iterator[None]:
+        # A signal that is ignored, as under nohup, stays so.
+        caught = [n for n in _SIGNALS if signal.getsignal(n) != signal.SIG_IGN]
+        before = {number: signal.signal(number, self._on_signal) for number in caught}
+        timer = threading.Thread(target=self._keep_saving)
+        if self._save:
+            timer.start()
+        try:
+            yield
+        finally:
+            self._done.set()
+            if self._save:
+                timer.join()
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+    def _on_signal(self, number: int, _: Any) -> None:
+        self.signal = number
+        if self._interruptible:
+            self._interruptible = False
+            raise Stopped
+
+    def between_steps(self, batches: Iterator[Any]) -> Iterator[Any]:
+        """The batches until a signal comes. Only the wait for a batch is ever cut short."""
+        with contextlib.suppress(Stopped):
+            while True:
+                try:
+                    self._interruptible = True
+                    batch = None if self.signal else next(batches, None)
+                finally:
+                    self._interruptible = False
+                if batch is None:
+                    return
+                yield batch
+
+    @contextlib.contextmanager
+    def step(self) -> Iterator[None]:
+        """Change the model. If that fails halfway, the last checkpoint is the one that stays."""
+        with self._lock:
+            if self._failure:
+                raise self._failure
+            rows_were_unsaved, self._unsaved = self._unsaved, False
+            try:
+                yield
+            except ValueError:  # The engine checks a whole batch before it learns any of it.
+                self._unsaved = rows_were_unsaved
+                raise
+            self._unsaved = True
+
+    def save(self) -> None:
+        with self._lock:
+            if self._save and self._unsaved:
+                self._save()
+                self._unsaved = False
+
+    def _keep_saving(self) -> None:
+        while not self._done.wait(self._seconds):
+            try:
+                self.save()
+            except Exception as error:
+                self._failure = error

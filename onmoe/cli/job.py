@@ -1,0 +1,68 @@
+"""What `onmoe run` was asked to do."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+if TYPE_CHECKING:
+    from onmoe.cli.session import Model
+
+
+@dataclass
+class Job:
+    source: str
+    target: str | None
+    task: Literal["classification", "regression"] | None
+    seed: int | None
+    delay: int | None
+    fast: bool
+    compare: bool
+    resume: Path | None
+    from_start: bool
+    json: bool
+    predictions: str | None
+    format: str | None
+    probabilities: bool
+    intervals: bool
+    save: Path | None
+    checkpoint: float
+    report: Path | None
+    drop: list[str] | None
+    skip_bad_rows: bool
+    header: bool | None
+    day_first: bool | None
+    decimal: str | None
+    folder: Path | None
+
+    def __post_init__(self) -> None:
+        if self.compare and self.resume:
+            raise ValueError("--compare cannot go with --resume: river's learners are not saved")
+        if self.from_start and not self.resume:
+            raise ValueError("--from-start needs --resume")
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """Arguments for `streams.read`."""
+        names = "skip_bad_rows", "header", "day_first", "decimal", "folder"
+        return {"drop": self.drop or (), **{name: getattr(self, name) for name in names}}
+
+    def new_model(self, task: str) -> "Model":
+        from onmoe import MoEClassifier, MoERegressor
+
+        kind: Any = MoEClassifier if task == "classification" else MoERegressor
+        return (kind.fast if self.fast else kind)(seed=self.seed or 0, delay=self.delay or 0)
+
+    def check_agrees_with(self, model: "Model", task: str) -> None:
+        """A resumed model keeps its settings."""
+        for name, saved in {"task": task, "seed": model.seed, "delay": model.delay}.items():
+            if getattr(self, name) not in (None, saved):
+                raise ValueError(f"--{name} cannot change on --resume: {self.resume} has {saved}")
+        if self.fast and model.memory:
+            raise ValueError(f"--fast cannot change on --resume: {self.resume} was made without it")
+
+
+def check_margins(task: str, probabilities: bool, intervals: bool) -> None:
+    if probabilities and task == "regression":
+        raise ValueError("--probabilities is for classification; regression has --intervals")
+    if intervals and task == "classification":
+        raise ValueError("--intervals is for regression; classification has --probabilities")
