@@ -45,6 +45,8 @@ class Stream:
         The features' names. For JSON Lines and LIBSVM, those of the first rows.
     target
         The label's column, or None if there is none.
+    dropped
+        The columns that are left out, in the source's own spelling.
     task
         "classification" or "regression" if the caller, format or catalogue says so, else None.
     n_rows
@@ -74,7 +76,8 @@ class Stream:
         self.name, self.live, self.files = name, live, tuple(files)
         self.target = self._request.target
         self.task = request.task or self._first.tasks.get(self.target)
-        unused = {self.target, *self._request.drop}
+        self.dropped = self._request.drop
+        unused = {self.target, *self.dropped}
         self.columns = [column for column in self._first.columns if column not in unused]
         self.n_rows = n_rows if n_rows is not None or self._later else self._first.n_rows
         self.skipped = 0
@@ -156,7 +159,11 @@ def _resolve(reader: Reader, request: Request, is_first: bool = True) -> Request
             raise no_such_column(reader, name)
         return found or name
 
-    drop = tuple(column(name, request.labelled and is_first) for name in request.drop)
+    def listed(name: str) -> list[str]:
+        return [name] if find(name, reader.columns) else name.split(",")
+
+    names = (part for name in request.drop for part in listed(name))
+    drop = tuple(column(name, request.labelled and is_first) for name in names)
     drop += tuple(column(name, False) for name in request.ignore)
     target = request.target and column(request.target, request.labelled)
     if not target:
