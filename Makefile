@@ -4,7 +4,7 @@ BIN = .venv/bin
 .PHONY: demo test lint
 
 demo: .venv/demo
-	$(BIN)/onmoe run image_segments --compare --report build/report.html
+	$(BIN)/onmoe run river-imagesegments --compare --report build/report.html
 
 test: .venv/test
 	$(BIN)/python -m pytest

@@ -1,12 +1,15 @@
 """Checkpoints and signals, which must both fall between two steps."""
 
 import contextlib
+import math
 import signal
 import threading
+import time
 from collections.abc import Callable, Iterator
 from typing import Any
 
 _SIGNALS = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
+_PATIENCE = 2.0  # Seconds after which a second signal ends the process at once.
 
 
 class Stopped(BaseException):
@@ -18,6 +21,7 @@ class Guard:
 
     def __init__(self, save: Callable[[], None] | None, seconds: float) -> None:
         self.signal: int | None = None
+        self._asked_at = math.inf
         self._save, self._seconds = save, seconds
         self._lock, self._done = threading.Lock(), threading.Event()
         self._interruptible = self._unsaved = False
@@ -41,7 +45,11 @@ class Guard:
                 signal.signal(number, handler)
 
     def _on_signal(self, number: int, _: Any) -> None:
-        self.signal = number
+        if self.signal is None:
+            self.signal, self._asked_at = number, time.monotonic()
+        elif time.monotonic() > self._asked_at + _PATIENCE:  # Stuck, as on a pipe nobody reads.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
         if self._interruptible:
             self._interruptible = False
             raise Stopped
@@ -65,12 +73,8 @@ class Guard:
         with self._lock:
             if self._failure:
                 raise self._failure
-            rows_were_unsaved, self._unsaved = self._unsaved, False
-            try:
-                yield
-            except ValueError:  # The engine checks a whole batch before it learns any of it.
-                self._unsaved = rows_were_unsaved
-                raise
+            self._unsaved = False
+            yield
             self._unsaved = True
 
     def save(self) -> None:

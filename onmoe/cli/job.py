@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal
 if TYPE_CHECKING:
     from onmoe.cli.session import Model
 
+Task = Literal["classification", "regression"]
+
 
 @dataclass
 class Job:
     source: str
     target: str | None
-    task: Literal["classification", "regression"] | None
+    task: Task | None
     seed: int | None
     delay: int | None
     fast: bool
@@ -41,12 +43,16 @@ class Job:
             raise ValueError("--from-start needs --resume")
 
     @property
+    def implied_task(self) -> Task | None:
+        return "classification" if self.probabilities else "regression" if self.intervals else None
+
+    @property
     def reading(self) -> dict[str, Any]:
         """Arguments for `streams.read`."""
         names = "skip_bad_rows", "header", "day_first", "decimal", "folder"
         return {"drop": self.drop or (), **{name: getattr(self, name) for name in names}}
 
-    def new_model(self, task: str) -> "Model":
+    def new_model(self, task: Task | None) -> "Model":
         from onmoe import MoEClassifier, MoERegressor
 
         kind: Any = MoEClassifier if task == "classification" else MoERegressor

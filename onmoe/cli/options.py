@@ -21,7 +21,7 @@ ModelFile = Annotated[Path, typer.Argument(help="A saved model.")]
 Json = Annotated[bool, option("Print the result as one JSON object.", "--json")]
 
 Drop = Annotated[
-    list[str] | None, _reading("A column to leave out. Repeat it for more.", metavar="COLUMN")
+    list[str] | None, _reading("Columns to leave out, joined by commas.", metavar="COLUMNS")
 ]
 SkipBadRows = Annotated[bool, _reading("Count bad rows instead of stopping.", "--skip-bad-rows")]
 Header = Annotated[

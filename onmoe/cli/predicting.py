@@ -1,8 +1,7 @@
 """`onmoe predict`."""
 
 import contextlib
-import sys
-from typing import Annotated, Any
+from typing import Annotated
 
 from onmoe.cli import options, outputs, terminal
 from onmoe.cli.job import check_margins
@@ -34,16 +33,19 @@ def predict(
     import onmoe
     import streams
     from onmoe.cli import rows
-    from onmoe.cli.predictions import Writer, columns
+    from onmoe.cli.predictions import Writer, columns, probability_columns
     from onmoe.cli.session import task_of
 
     learner = onmoe.load(model)
     check_margins(task_of(learner), probabilities, intervals)
     notes = learner.notes.get("run", {})
+    if source == "-":
+        terminal.compile_engine()
     stream = streams.read(
         source,
         target or notes.get("target"),
-        [*(drop or ()), *notes.get("drop", ())],
+        drop or (),
+        ignore=notes.get("drop", ()),
         labelled=False,
         skip_bad_rows=skip_bad_rows,
         header=header,
@@ -54,28 +56,14 @@ def predict(
     outputs.prepare({"--predictions": predictions}, [model, *stream.files])
     terminal.compile_engine()
     writer, done = Writer(predictions or "-", format, stream.live), 0
-    show = not (writer.to_stdout and sys.stdout.isatty())
-    with contextlib.closing(writer), terminal.progress(stream.n_rows, show) as update:
-        for X, y in rows.cut(rows.named_as(notes.get("columns", ()), stream), _ROWS_AT_ONCE):
+    batches = rows.cut(rows.named_as(notes.get("columns", ()), stream), _ROWS_AT_ONCE)
+    with contextlib.closing(writer), terminal.progress(stream.n_rows, writer.to_stdout) as update:
+        for X, y in batches:
             table = {"row": range(done + 1, done + 1 + len(y))}
             found = columns(learner, learner.trace(X), intervals)
             if probabilities and isinstance(learner, onmoe.MoEClassifier):
-                shares = _columns_of(learner.predict_proba_many(X))
-                found |= dict(zip(_titles(learner.classes), shares, strict=True))
+                found |= probability_columns(learner, X)
             writer.write(table | found)
             update(done := done + len(y), "")
     if stream.skipped:
         terminal.say(f"bad rows skipped: {stream.skipped:,}")
-
-
-def _titles(classes: list) -> list[str]:
-    """Column names that stay apart even for the classes 1 and "1"."""
-    spell = str if len(set(map(str, classes))) == len(classes) else repr
-    return [f"p({spell(label)})" for label in classes]
-
-
-def _columns_of(shares: Any) -> list[list[float]]:
-    """A table's probabilities come as a table, and those of dicts as an array."""
-    return (
-        [c.to_pylist() for c in shares.columns] if hasattr(shares, "columns") else shares.T.tolist()
-    )

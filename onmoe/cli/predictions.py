@@ -13,6 +13,7 @@ import numpy as np
 
 from onmoe import MoEClassifier
 from onmoe.cli.session import Model
+from onmoe.kernels.step import PREDICT
 from onmoe.report.text import printable
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
@@ -31,6 +32,13 @@ def columns(model: Model, trace: np.ndarray, margins: bool) -> dict[str, list]:
         found = {"prediction": prediction.tolist()}
         extra = {"lower": prediction - margin, "upper": prediction + margin}
     return found | {name: column.tolist() for name, column in extra.items() if margins}
+
+
+def probability_columns(model: MoEClassifier, X: Any) -> dict[str, list]:
+    """A column for each class, with names that stay apart even for the classes 1 and "1"."""
+    spell = str if len(set(map(str, model.classes))) == len(model.classes) else repr
+    shares = model._many(X, PREDICT, probabilities=True)[1].T.tolist()
+    return {f"p({spell(label)})": p for label, p in zip(model.classes, shares, strict=True)}
 
 
 class Writer:

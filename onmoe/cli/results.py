@@ -15,17 +15,20 @@ _MEASURES = {
     "temporal_kappa": ("Temporal kappa", ".3f"),
     "rmse": ("RMSE", ",.5g"),
     "mae": ("MAE", ",.5g"),
+    "learner_rows_per_second": ("Rows a second", ",.0f"),
 }
 
 
 def collect(session: Session, stream: Stream, first_row: int, seconds: float) -> dict[str, Any]:
-    """`seconds` is the time since `first_row`, of which the rivals' share does not count."""
+    """`seconds` is the time since `first_row`."""
     scores, read = session.scores, session.position.rows - first_row
-    seconds -= sum(spent for name, spent in session.seconds.items() if name != ONMOE)
-    rivals = {
-        name: scores.of(name) | {"rows_per_second": scores.scored / (session.seconds[name] or 1)}
-        for name in session.rivals
-    }
+
+    def own_speed(name: str, rows: int) -> dict[str, float]:
+        """What --compare compares: time in the learner alone."""
+        spent = session.seconds[name]
+        return {"learner_rows_per_second": rows / spent} if session.rivals and spent else {}
+
+    rivals = {name: scores.of(name) | own_speed(name, scores.scored) for name in session.rivals}
     return {
         "source": stream.name,
         "target": stream.target,
@@ -38,6 +41,7 @@ def collect(session: Session, stream: Stream, first_row: int, seconds: float) ->
         **scores.of(ONMOE),
         "seconds": seconds,
         "rows_per_second": read / seconds,
+        **own_speed(ONMOE, read),
         "no_change": scores.of(NO_CHANGE),
         **({"rivals": rivals} if rivals else {}),
     }
@@ -63,13 +67,14 @@ def description(result: dict[str, Any]) -> str:
     }
     counts = "".join(f", {count:,} {what}" for what, count in facts.items() if count)
     late = f", with labels {result['delay']:,} rows late" if result["delay"] else ""
-    return f"{result['task'].capitalize()} of {result['target']!r}{late}: {result['rows']:,} rows{counts}"
+    speed = "" if "rivals" in result else f", at {result['rows_per_second']:,.0f} rows a second"
+    subject = f"{result['task'].capitalize()} of {result['target']!r}{late}"
+    return f"{subject}: {result['rows']:,} rows{counts}{speed}"
 
 
 def table(result: dict[str, Any]) -> list[list[str]]:
     """The headings, then a row for each learner."""
     shown = {key: value for key, value in _MEASURES.items() if key in result}
-    shown["rows_per_second"] = "Rows a second", ",.0f"
     learners = {ONMOE: result, **result.get("rivals", {}), NO_CHANGE: result["no_change"]}
     return [["Learner", *(title for title, _ in shown.values())]] + [
         [name, *(_spell(measures.get(key), spec) for key, (_, spec) in shown.items())]

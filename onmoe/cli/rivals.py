@@ -2,6 +2,8 @@
 
 import collections
 import datetime
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,19 +12,31 @@ from river import compose, forest, linear_model, preprocessing
 from onmoe import values
 
 
-def build(classify: bool, seed: int | None, delay: int) -> dict[str, "Rival"]:
-    def encoder() -> Any:
-        scaled = compose.SelectType(float) | preprocessing.StandardScaler()
-        return scaled + (compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True))
+def _encoder() -> Any:
+    scaled = compose.SelectType(float) | preprocessing.StandardScaler()
+    return scaled + (compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True))
 
-    trees = (
-        forest.ARFClassifier(seed=seed) if classify else encoder() | forest.ARFRegressor(seed=seed)
+
+def _forest(classify: bool, seed: int | None, first_rows: list[dict]) -> Any:
+    if not classify:
+        return _encoder() | forest.ARFRegressor(seed=seed)
+    # It must be told of text columns beforehand, and fails on any other.
+    texts = {name for x in first_rows for name, value in x.items() if type(value) is str}
+    known = compose.FuncTransformer(
+        lambda x: {name: v for name, v in x.items() if type(v) is float or name in texts}
     )
-    linear = linear_model.SoftmaxRegression() if classify else linear_model.LinearRegression()
-    return {
-        "river ARF": Rival(trees, classify, delay),
-        "river linear": Rival(encoder() | linear, classify, delay),
-    }
+    return known | forest.ARFClassifier(nominal_attributes=sorted(texts) or None, seed=seed)
+
+
+def _linear(classify: bool, seed: int | None, first_rows: list[dict]) -> Any:
+    kind = linear_model.SoftmaxRegression if classify else linear_model.LinearRegression
+    return _encoder() | kind()
+
+
+def build(classify: bool, seed: int | None, delay: int) -> dict[str, "Rival"]:
+    makers = {"river ARF": _forest, "river linear": _linear}
+    nothing = -1 if classify else 0
+    return {n: Rival(partial(make, classify, seed), nothing, delay) for n, make in makers.items()}
 
 
 def plain(x: dict[str, Any]) -> dict[str, float | str]:
@@ -39,12 +53,15 @@ def plain(x: dict[str, Any]) -> dict[str, float | str]:
 
 
 class Rival:
-    def __init__(self, model: Any, classify: bool, delay: int) -> None:
-        self._model, self._delay = model, delay
-        self._nothing = -1 if classify else 0
+    def __init__(self, make: Callable[[list[dict]], Any], nothing: float, delay: int) -> None:
+        """`nothing` is scored where the learner has no prediction yet."""
+        self._make, self._nothing, self._delay = make, nothing, delay
+        self._model: Any = None
         self._waiting: collections.deque[tuple[dict, float]] = collections.deque()
 
     def replay(self, rows: list[dict], truth: np.ndarray) -> np.ndarray:
+        if self._model is None:
+            self._model = self._make(rows)
         predictions = []
         for x, y in zip(rows, truth.tolist(), strict=True):
             prediction = self._model.predict_one(x)

@@ -38,7 +38,7 @@ def named_as(known: Sequence[str], stream: Stream) -> Iterator[Batch]:
                 raise ValueError(f"{stream.name} has none of the model's columns: {names}")
             terminal.say(f"{stream.name} lacks {names}; the model takes them as missing values")
         missing = []
-        if spelling and is_table:
+        if spelling and not isinstance(X, list):
             X = X.rename_columns([spelling.get(name, name) for name in X.column_names])
         elif spelling:
             X = [{spelling.get(name, name): value for name, value in x.items()} for x in X]

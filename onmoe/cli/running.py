@@ -1,12 +1,12 @@
-"""`onmoe run`: its options, and how it ends."""
+"""`onmoe run`: its options."""
 
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import typer
 
 from onmoe.cli import options
-from onmoe.cli.job import Job
+from onmoe.cli.job import Job, Task
 from onmoe.cli.options import option
 
 
@@ -22,9 +22,7 @@ def run(
             "The label's column; by default target, label, class or the last.", metavar="COLUMN"
         ),
     ] = None,
-    task: Annotated[
-        Literal["classification", "regression"] | None, option("By default the labels decide.")
-    ] = None,
+    task: Annotated[Task | None, option("By default the labels decide.")] = None,
     seed: Annotated[int | None, option("The model's seed; 0 by default.")] = None,
     delay: Annotated[
         int | None, option("Learn each label this many rows late.", metavar="ROWS", min=0)

@@ -18,7 +18,9 @@ _FEW_CLASSES, _MOST_FEATURES = 10, 200
 class Choice(NamedTuple):
     task: Task
     reason: str
-    guessed: bool = True
+    #: How many whole numbers are taken for classes.
+    codes: int | None = None
+    is_certain: bool = False
 
 
 class Sample:
@@ -50,17 +52,19 @@ class Sample:
         if 2 * len(known) <= self.n_labels:
             return Choice("classification", "its labels are not numbers")
         if (known % 1).any():
-            return Choice("regression", "its labels have fractions")
+            return Choice("regression", "its labels have fractions", is_certain=True)
+        if len(known) < 0.95 * self.n_labels:
+            return Choice("classification", "its labels mix words and numbers")
         values = np.unique(known)
-        found = f"{len(values):,} different whole number{'s' * (len(values) > 1)}"
+        found = f"{len(values):,} different whole numbers" if len(values) > 1 else "whole so far"
         repeat = len(known) >= 4 * len(values)
         if len(values) <= _FEW_CLASSES and (repeat or abs(values).max() <= _FEW_CLASSES):
-            return Choice("classification", f"its labels are {found}")
+            return Choice("classification", f"its labels are {found}", len(values))
         if len(values) > MAX_CLASSES or not repeat:
             return Choice("regression", f"its labels are {found}")
         if _is_ordered(targets, _features([X for X, _ in numeric])):
             return Choice("regression", f"its labels are {found}, and their order matters")
-        return Choice("classification", f"its labels are {found} that look like codes")
+        return Choice("classification", f"its labels are {found} that look like codes", len(values))
 
 
 def is_numeric(y: pa.Array) -> bool:

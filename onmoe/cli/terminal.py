@@ -14,6 +14,7 @@ def say(message: str) -> None:
 
 def compile_engine() -> None:
     """Load the kernels, and explain the wait if they are not in numba's cache."""
+    import pyarrow
     from numba.core import event
 
     from onmoe.state import compiled_run
@@ -31,12 +32,13 @@ def compile_engine() -> None:
 
     with event.install_listener("numba:compile", Notice()):
         compiled_run()
+    pyarrow.array([0])  # Its first call imports pandas, which would be timed as learning.
 
 
 @contextlib.contextmanager
-def progress(total: int | None, wanted: bool = True) -> Iterator[Callable[[int, str], None]]:
+def progress(total: int | None, stdout_busy: bool) -> Iterator[Callable[[int, str], None]]:
     """Gives a function that shows the rows done and a remark, if a terminal is watching."""
-    if not (wanted and sys.stderr.isatty()):
+    if not sys.stderr.isatty() or (stdout_busy and sys.stdout.isatty()):
         yield lambda rows, remark: None
         return
     from rich import console, progress

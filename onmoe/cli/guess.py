@@ -1,0 +1,68 @@
+"""A guessed task, and the later labels that overturn it."""
+
+import contextlib
+from collections.abc import Iterator
+
+import pyarrow as pa
+
+from onmoe.cli.tasks import Choice, Sample, is_numeric
+from streams import BadRow, Stream
+from streams.stream import Batch
+
+_LEAST_SURPRISING_CLASSES = 100
+
+
+class Guess:
+    """A file's task is settled by reading ahead. A pipe cannot wait, so its task may change."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self.sample: Sample | None = Sample(() if stream.live else _until_bad_row(stream))
+        self.choice: Choice = self.sample.choice()
+        self._next_look = 1
+        if not stream.live:
+            self._settle()
+
+    def _settle(self) -> None:
+        self.sample, self._stream.task = None, self.choice.task
+
+    def reconsider(self, batch: Batch) -> list[Batch] | None:
+        """Take in a pipe's next batch. If the task changes, return the batches before it."""
+        sample, before = self.sample, self.choice.task
+        if sample is None:
+            return None
+        sample.add(batch)
+        is_due = sample.n_labels >= self._next_look or sample.is_full
+        if is_due or self._misfit(batch[1]) is not None:
+            self.choice, self._next_look = sample.choice(), sample.n_labels * 3 // 2 + 1
+        if sample.is_full or self.choice.is_certain:
+            self._settle()
+        return sample.batches[:-1] if self.choice.task != before else None
+
+    def _misfit(self, y: pa.Array) -> object:
+        """A label that the task does not allow, if there is one."""
+        labels = y.drop_null()
+        if self.choice.task == "regression":
+            return labels[0].as_py() if len(labels) and not is_numeric(labels) else None
+        if self.choice.codes is not None and pa.types.is_floating(labels.type):
+            return next((value for value in labels.to_pylist() if value % 1), None)
+        return None
+
+    def check(self, y: pa.Array, n_classes: int) -> None:
+        """Stop rather than go on with a task that these labels, or so many classes, belie."""
+        found = self._misfit(y)
+        surprise = None if found is None else f"one is {found!r}"
+        codes = self.choice.codes
+        if not self.sample and codes and n_classes > max(_LEAST_SURPRISING_CLASSES, 3 * codes):
+            surprise = f"there are now {n_classes:,} different ones"
+        if surprise:
+            raise ValueError(
+                f"the labels of {self._stream.name} suggested {self.choice.task}, but {surprise}; "
+                "pass --task classification or --task regression"
+            )
+
+
+def _until_bad_row(stream: Stream) -> Iterator[Batch]:
+    """Reading ahead leaves a bad row to the run itself, which learns the rows above it first."""
+    with contextlib.suppress(BadRow):
+        yield from stream.batches()
