@@ -2,5 +2,6 @@
 
 from onmoe.sklearn.kbe import KBERegressor
 from onmoe.sklearn.local import LocalExpertsClassifier
+from onmoe.sklearn.moe import MoEClassifier, MoERegressor
 
-__all__ = ["KBERegressor", "LocalExpertsClassifier"]
+__all__ = ["KBERegressor", "LocalExpertsClassifier", "MoEClassifier", "MoERegressor"]
