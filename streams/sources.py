@@ -83,7 +83,7 @@ def read(
     name = os.fspath(source)
     drop = (drop,) if isinstance(drop, str) else tuple(drop)
     request = Request(target, drop, labelled, task, tuple(ignore))
-    make = partial(Stream, name, skip_bad_rows=skip_bad_rows)
+    make = partial(Stream, "standard input" if name == "-" else name, skip_bad_rows=skip_bad_rows)
     paths, entry, n_rows = _paths(name), None, None
     if not paths:
         entry = catalogue.lookup(name)
