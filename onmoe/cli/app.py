@@ -25,7 +25,7 @@ _FLAGS = {
     "or set day_first": "or pass --day-first or --month-first",
     "set decimal": "pass --decimal",
     "or name its folder": "or name its folder with --folder",
-    ", or ask to skip bad rows": "",
+    "; remove it, or ask to skip bad rows": "",
     "use MoERegressor": "pass --task regression",
 }
 

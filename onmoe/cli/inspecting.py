@@ -14,11 +14,12 @@ def inspect(model: options.ModelFile, json: options.Json = False) -> None:
     """Show what a saved model has read, and its experts, concepts and latest events."""
     import onmoe
     from onmoe.cli import results
+    from onmoe.cli.resuming import notes_of
     from onmoe.cli.scores import ONMOE, Scores
     from onmoe.cli.session import task_of
 
     learner = onmoe.load(model)
-    notes, summary = learner.notes.get("run", {}), learner.summary()
+    notes, summary = notes_of(learner), learner.summary()
     facts: dict[str, Any] = {"task": task_of(learner), "parameters": learner._get_params()}
     if isinstance(learner, onmoe.MoEClassifier):
         facts["classes"] = learner.classes

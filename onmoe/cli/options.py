@@ -7,6 +7,8 @@ import typer
 
 
 def option(help: str, *names: str, panel: str | None = None, **settings: Any) -> Any:
+    if names:  # Only flags are named here, and they take no value.
+        settings.setdefault("metavar", " ")
     return typer.Option(*names, help=help, rich_help_panel=panel, **settings)
 
 

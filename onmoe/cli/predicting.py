@@ -34,11 +34,12 @@ def predict(
     import streams
     from onmoe.cli import rows
     from onmoe.cli.predictions import Writer, columns, probability_columns
+    from onmoe.cli.resuming import notes_of
     from onmoe.cli.session import task_of
 
     learner = onmoe.load(model)
     check_margins(task_of(learner), probabilities, intervals)
-    notes = learner.notes.get("run", {})
+    notes = notes_of(learner)
     if source == "-":
         terminal.compile_engine()
     stream = streams.read(

@@ -82,10 +82,14 @@ class Writer:
             writer.writerows([] if self._names else [map(self._cell, table)])
             writer.writerows(zip(*map(self._cells, table.values()), strict=True))
             text = lines.getvalue()
-        file = self._file = self._file or self._open()
-        self._size += file.write(text.encode(errors="backslashreplace"))
+        try:
+            file = self._file = self._file or self._open()
+            self._size += file.write(text.encode(errors="backslashreplace"))
+            file.flush()
+        except OSError as error:
+            error.filename = "standard output" if self.to_stdout else self._name
+            raise
         self._names = list(table)
-        file.flush()
 
     def _cells(self, column: Any) -> Any:
         if str not in set(map(type, column)):

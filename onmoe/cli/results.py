@@ -108,7 +108,7 @@ def write_report(path: Path, result: dict[str, Any], session: Session) -> None:
 
     assert session.history
     latest = [x for X, _ in session.history.latest for x in rows.dicts(X)]
-    source = "standard input" if result["source"] == "-" else Path(result["source"]).name
+    source = Path(result["source"]).name
     page.write(
         path, source, description(result), table(result), session.model, session.history, latest
     )

@@ -22,7 +22,10 @@ def run(
             "The label's column; by default target, label, class or the last.", metavar="COLUMN"
         ),
     ] = None,
-    task: Annotated[Task | None, option("By default the labels decide.")] = None,
+    task: Annotated[
+        Task | None,
+        option("classification or regression; by default the labels decide.", metavar="NAME"),
+    ] = None,
     seed: Annotated[int | None, option("The model's seed; 0 by default.")] = None,
     delay: Annotated[
         int | None, option("Learn each label this many rows late.", metavar="ROWS", min=0)

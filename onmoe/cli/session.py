@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 import time
 from collections.abc import Iterator
 from typing import Any
@@ -91,10 +90,3 @@ class Session:
         began = time.perf_counter()
         yield
         self.seconds[name] += time.perf_counter() - began
-
-    def save(self, path: os.PathLike[str], **notes: Any) -> None:
-        self.model.notes["run"] = notes | {
-            "position": vars(self.position),
-            "scores": vars(self.scores),
-        }
-        self.model.save(path)

@@ -11,19 +11,18 @@ import pyarrow as pa
 
 import onmoe
 import streams
-from onmoe.cli import outputs, predictions, results, rows, terminal
+from onmoe.cli import outputs, predictions, results, resuming, rows, terminal
 from onmoe.cli.guard import Guard
 from onmoe.cli.guess import Guess
 from onmoe.cli.job import Job, check_margins
-from onmoe.cli.position import Position
-from onmoe.cli.scores import ONMOE, Scores
-from onmoe.cli.session import Model, Session, task_of
+from onmoe.cli.scores import ONMOE
+from onmoe.cli.session import Session, task_of
 from onmoe.extras import need
+from streams.readers.base import folded
 from streams.stream import Batch
 
 # A signal waits for the step under way, and river's forest takes milliseconds a row.
 _STEP, _STEP_WITH_RIVALS = 20_000, 200
-_MOST_COLUMNS_NOTED = 1000
 
 
 class Training:
@@ -32,19 +31,20 @@ class Training:
         if job.report:
             need("matplotlib", "plot")
         self.resumed = onmoe.load(job.resume) if job.resume else None
-        self.notes: dict[str, Any] = self.resumed.notes.get("run", {}) if self.resumed else {}
+        notes = resuming.notes_of(self.resumed)
         if self.resumed:
             job.check_agrees_with(self.resumed, task_of(self.resumed))
         if job.source == "-":
             terminal.compile_engine()  # Opening a pipe waits for a row, which must not wait too.
         self.stream = stream = streams.read(
             job.source,
-            job.target or self.notes.get("target"),
+            job.target or notes.get("target"),
             task=task_of(self.resumed) if self.resumed else job.task or job.implied_task,
-            ignore=self.notes.get("drop", ()),
+            ignore=notes.get("drop", ()),
             **job.reading,
         )
         if not (stream.columns or stream.live):
+            next(stream.batches(), None)  # The reader may know a better reason.
             raise ValueError(f"{stream.name} has no column but the target {stream.target!r}")
         #: Whether the file of --save holds this run's model, or the one that it resumed.
         self.owns_file = outputs.are_same(job.save, job.resume)
@@ -78,7 +78,9 @@ class Training:
         """Returns the exit status."""
         job, stream, writer = self.job, self.stream, self.writer
         terminal.compile_engine()
-        batches = self._resume(self.resumed) if self.resumed else stream.batches()
+        batches = (
+            resuming.resume(job, self.session, stream, writer) if job.resume else stream.batches()
+        )
         first_row, began = self.session.position.rows, time.perf_counter()
         guard = Guard(self._save if job.save else None, job.checkpoint)
         with guard.watching():
@@ -100,15 +102,25 @@ class Training:
         if guard.signal:
             where = f"; the model is saved in {job.save}" if self.owns_file else ""
             terminal.say(f"stopped after {self.session.position.rows:,} rows{where}")
-        elif not self.session.position.rows:
-            raise ValueError(
-                f"{stream.name} has no rows" + ", only bad ones" * bool(stream.skipped)
-            )
+        else:
+            self._check_outcome()
         result = results.collect(self.session, stream, first_row, seconds)
         results.show(result, job.json, sys.stderr if writer and writer.to_stdout else sys.stdout)
         if job.report:
             results.write_report(job.report, result, self.session)
         return 128 + guard.signal if guard.signal else 0
+
+    def _check_outcome(self) -> None:
+        stream, model = self.stream, self.session.model
+        if not self.session.position.rows:
+            raise ValueError(f"{stream.name} has no {'good ' * bool(stream.skipped)}rows")
+        if not model.n_rows:
+            raise ValueError(f"{stream.name} has no label in {stream.target!r}; pass --target")
+        seen: dict[str, Any] = {}
+        for label in getattr(model, "classes", ()):
+            if (other := seen.setdefault(folded(str(label)).rstrip("."), label)) is not label:
+                terminal.say(f"{other!r} and {label!r} look alike, but are two classes")
+                break
 
     def _learn(self, batches: Iterator[Batch], guard: Guard) -> None:
         job, writer = self.job, self.writer
@@ -145,43 +157,9 @@ class Training:
             table = {"row": range(end - len(y), end), "label": y.to_pylist()}
             self.writer.write(table | predictions.columns(self.session.model, trace, margins))
 
-    def _resume(self, model: Model) -> Iterator[Batch]:
-        job, stream, notes = self.job, self.stream, self.notes
-        if notes.get("target") in stream.columns:
-            raise ValueError(f"{job.resume} predicts {notes['target']!r}, not {stream.target!r}")
-        batches = rows.named_as(notes.get("columns", ()), stream)
-        if "position" not in notes:
-            return batches
-        # With a column less, the source would look new and be learned twice.
-        dropped = {*notes["columns"]} & {*stream.dropped}
-        if dropped and notes["source"] == stream.name and not job.from_start:
-            raise ValueError(f"the model uses {min(dropped)!r}; dropping it needs --from-start")
-        position, scores, is_same = Position(**notes["position"]), Scores(**notes["scores"]), False
-        if not job.from_start:
-            is_same, batches = position.recognise(batches)
-        if self.writer and (is_same or stream.live):
-            self.writer.go_on_from(notes["predictions"], keep_later_rows=not is_same)
-        if not is_same:
-            terminal.say(f"going on with a new source, after {model.n_rows:,} rows learned")
-            self.session.scores.latest = scores.latest
-            return batches
-        batches = position.skip(batches, stream.name)
-        terminal.say(f"going on after row {position.rows:,} of the same source")
-        self.session.position, self.session.scores = position, scores
-        return batches
-
     def _save(self) -> None:
-        assert self.job.save
-        stream, notes = self.stream, self.notes
-        columns = [
-            name for name in notes.get("columns", stream.columns) if name not in stream.dropped
-        ]
-        self.session.save(
-            self.job.save,
-            source=stream.name,
-            target=stream.target,
-            columns=columns[:_MOST_COLUMNS_NOTED],
-            drop=sorted(set(stream.dropped)),
-            predictions=self.writer and self.writer.mark(),
-        )
-        self.owns_file = True
+        # An empty model is not worth a file, least of all another model's.
+        if self.job.save and self.session.model.n_rows:
+            resuming.take_notes(self.session, self.stream, self.writer)
+            self.session.model.save(self.job.save)
+            self.owns_file = True

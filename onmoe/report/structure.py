@@ -29,7 +29,7 @@ def hierarchy(summary: explain.Summary, tree: explain.Tree) -> Axes:
     for place, number in enumerate(order):
         expert = summary.experts[number]
         axes.scatter(0, place, 70, color=colour(number), zorder=3, clip_on=False)
-        region = printable(";  ".join(expert.region), 125)
+        region = printable(";  ".join(expert.region), 115)
         for offset, text in (18, f"{number}"), (52, f"{expert.use:.0%}"), (62, region):
             side = "left" if text is region else "right"
             label = axes.annotate(
@@ -52,13 +52,14 @@ def best_plane(summary: explain.Summary) -> list[int]:
     apart = total.diagonal() / within.diagonal()
     # Numbers come before flags, whose rows fall on just two lines.
     ranked = sorted(range(len(apart)), key=lambda d: (not summary.axes[d].numeric, -apart[d]))
-    numeric = max(2, sum(axis.numeric for axis in summary.axes))
+    numeric = sum(axis.numeric for axis in summary.axes)
+    candidates = ranked[: numeric if numeric > 1 else None][:_CANDIDATE_AXES]
 
     def separation(pair: tuple[int, int]) -> float:
         block = np.ix_(pair, pair)
         return np.linalg.det(total[block]) / np.linalg.det(within[block])
 
-    pairs = itertools.combinations(ranked[: min(numeric, _CANDIDATE_AXES)], 2)
+    pairs = itertools.combinations(candidates, 2)
     return list(max(pairs, key=separation))
 
 
@@ -79,7 +80,9 @@ def gates(summary: explain.Summary, rows: list[dict[str, Any]], experts: np.ndar
     _number_gates(axes, summary, plane)
     axes.set_autoscale_on(False)  # An outlying row must not shrink the gates.
     found = [{part.title: part.number for part in values.row_parts(x)} for x in rows]
-    x, y = ([row.get(a.title, np.nan if a.numeric else 0) for row in found] for a in shown)
+    x, y = (
+        [row.get(a.title, np.nan) if a.numeric else a.title in row for row in found] for a in shown
+    )
     axes.scatter(x, y, 5, [colour(e) for e in experts], linewidths=0)
     axes.set(xlabel=printable(shown[0].title, 50), ylabel=printable(shown[1].title, 50))
     return axes

@@ -61,11 +61,14 @@ def test_a_browser_draws_it_and_names_stay_text(cli, write, make, tmp_path):
     [
         ("x,y\n1,2.5\n", "", ["Rolling error", "Interval coverage"]),
         ("x,y\n" + "1,2.5\n" * 50, "--fast --compare", ["Rolling error", "Interval coverage"]),
-        ("x,y\n1,\n2,\n", "", []),
+        ("x,y\n1,\n2,\n", "--resume m", []),
     ],
 )
 def test_thin_runs_get_what_there_is_to_show(cli, text, flags, headings):
     Path("d.csv").write_text(text)
+    model = onmoe.MoERegressor.fast()
+    model.learn_one({"x": 1}, 1)
+    model.save("m")
     assert cli(f"run d.csv --report r.html {flags}").status == 0
     shown = Page(Path("r.html").read_text()).headings
     assert [h for h in shown if h not in ("Expert in charge", "Hierarchy")] == headings
@@ -109,3 +112,12 @@ def test_gates_are_drawn_where_their_rows_are():
         for e, p in zip(experts[-200:], dots, strict=True)
     ]
     assert np.mean(inside) > 0.55
+
+
+def test_gates_over_categories_use_two_different_columns():
+    rows = [{"c": "uv"[i % 2], "d": "pqr"[i % 3]} for i in range(900)]
+    model = onmoe.MoEClassifier(seed=0)
+    experts = model.trace(rows, np.arange(900) % 6 == 0)["expert"]
+    axes = structure.gates(model.summary(), rows, experts)
+    assert {axes.get_xlabel()[0], axes.get_ylabel()[0]} == {"c", "d"}
+    assert set(np.unique(axes.collections[0].get_offsets()).tolist()) == {0, 1}

@@ -139,6 +139,8 @@ def test_labels_stay_text_in_a_spreadsheet_and_a_terminal(cli, write, read):
         ("run d.csv --report d.csv/r.html", "d.csv"),
         ("run d.csv --frobnicate", "No such option"),
         ("run header.csv --header", "no rows"),
+        ("run blank.csv --save m", "no label in 'y'; pass --target"),
+        ("run array.json", "JSON"),
         ("run short.csv", "line 3: expected 2 fields, found 1; --skip-bad-rows"),
         ("run dates.csv", "pass --day-first or --month-first"),
         ("run marks.csv", "pass --decimal"),
@@ -149,11 +151,18 @@ def test_labels_stay_text_in_a_spreadsheet_and_a_terminal(cli, write, read):
 def test_a_mistake_gets_one_line(cli, write, make, line, cause):
     write("d.csv", make(20))
     Path("header.csv").write_text("a,y\n")
+    Path("blank.csv").write_text("a,y\n1,\n2,\n")
+    Path("array.json").write_text(json.dumps(make(3), indent=1))
     Path("short.csv").write_text("a,y\n1,u\n2\n3,v\n4,u\n")
     Path("dates.csv").write_text("day,y\n01/02/2024,u\n03/02/2024,v\n")
     Path("marks.csv").write_text("a\ty\n1,234\tu\n2,345\tv\n")
     outcome = cli(line)
-    assert cause in outcome.error and not outcome.out
+    assert cause in outcome.error and not outcome.out and not Path("m").exists()
+
+
+def test_classes_that_look_alike_are_pointed_out(cli):
+    Path("d.csv").write_text("a,y\n1,yes\n2,no\n3,Yes\n")
+    assert "'yes' and 'Yes' look alike" in cli("run d.csv").err
 
 
 def test_the_flags_that_errors_name_cure_them(cli):
