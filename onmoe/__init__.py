@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from onmoe.classifier import MoEClassifier
     from onmoe.loading import load
+    from onmoe.merging import merge
     from onmoe.modelfile import ModelFileError
     from onmoe.papers import KBEClassifier, KBERegressor, LocalExpertsClassifier
     from onmoe.regressor import MoERegressor
@@ -18,6 +19,7 @@ __all__ = [
     "MoERegressor",
     "ModelFileError",
     "load",
+    "merge",
 ]
 
 # Imported on first use, so that `onmoe --help` does not wait for numba.
@@ -29,6 +31,7 @@ _HOMES = {
     "MoERegressor": "regressor",
     "ModelFileError": "modelfile",
     "load": "loading",
+    "merge": "merging",
 }
 
 

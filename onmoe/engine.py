@@ -148,9 +148,13 @@ class Engine(base.Estimator):
     def _name(self, parts: Iterable[values.Part]) -> None:
         """Keep the user's names for the dimensions of the gates."""
         keys = self._state["view_keys"][: self._state.count("dims")].tolist()
-        if unnamed := set(keys) - self._titles.keys():
-            present = (part for part in parts if part.number == part.number)
-            self._titles.update((p.feature, p.title) for p in present if p.feature in unnamed)
+        unnamed = set(keys) - self._titles.keys()
+        for part in parts if unnamed else ():
+            if part.number == part.number and part.feature in unnamed:
+                self._titles[part.feature] = part.title
+                unnamed.remove(part.feature)
+                if not unnamed:
+                    break
 
     def _targets(self, y: Any, weights: np.ndarray) -> Callable[[slice], np.ndarray]:
         """Check a batch's targets; return what gives some of them as the kernels take them."""

@@ -45,8 +45,9 @@ class Axis:
         if not self.numeric:
             return f"{self.title} in {self.value(mean):.0%} of rows"
         low, high = self.value(mean - deviation), self.value(mean + deviation)
-        digits = 3 + max(0, int(math.log10((abs(high) + 1e-300) / (high - low + 1e-300) + 1)))
-        return f"{self.title} {low:.{min(digits, 15)}g} to {high:.{min(digits, 15)}g}"
+        # Enough digits to tell the two ends apart, also on a large offset.
+        digits = 3 + int(math.log10(1 + abs(high) / (high - low))) if high > low else 6
+        return f"{self.title} {low:.{digits}g} to {high:.{digits}g}"
 
 
 @dataclass(frozen=True)

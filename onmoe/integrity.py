@@ -32,14 +32,13 @@ def check(saved: Arrays, capacities: Mapping[str, int], twin: State | None) -> N
     _check_shapes(saved, capacities)
     _check_counts(core, capacities)
     _check_features(saved, core)
-    _check_queue(saved, core, capacities)
+    _check_queue(saved, core)
     _check_memory(saved, core)
     _check_experts(saved, core)
     require(bool(core["delay"]) == bool(twin), "its delay does not match its arrays")
     if twin:
         for name in "classify", "hidden", "expert_budget", "concept_budget", "memory":
             require(twin["core"][name] == core[name], f"its twin has another {name}")
-        require(twin.capacities["count"] >= capacities["count"], "its twin is too narrow")
         require(twin.count("stored") == core["learned"], "its twin is out of step")
         require(bool(twin.count("weight_rows")) == bool(core["weight_rows"]), "its twin is unset")
 
@@ -47,12 +46,14 @@ def check(saved: Arrays, capacities: Mapping[str, int], twin: State | None) -> N
 def _check_shapes(saved: Arrays, capacities: Mapping[str, int]) -> None:
     core = saved["core"]
     require(core.dtype == layout.CORE and core.shape == (), "core has the wrong type")
-    require(list(capacities) == list(layout.GROWING), "its capacities are not the known ones")
+    require(
+        list(capacities) == [name for name in layout.GROWING if name != "count"],
+        "its capacities are not the known ones",
+    )
     for name, size in capacities.items():
         require(type(size) is int and size >= (name not in ("dims", "past_inputs")), f"bad {name}")
         require(name not in POWERS_OF_TWO or size & (size - 1) == 0, f"bad {name}")
-    _within("the width of a row", capacities["count"], 1, layout.MAX_ROW)
-    expected = shapes(core, capacities)
+    expected = shapes(core, {**capacities, "count": 1})
     for name, (dtype, _) in layout.SAVED.items():
         array = saved[name]
         require(
@@ -74,6 +75,7 @@ def _check_counts(core: Any, capacities: Mapping[str, int]) -> None:
         "labels": (core["classes"], layout.MAX_CLASSES),
         "features": (0, min(capacities["features"], layout.MAX_FEATURES) * started),
         "curved": (0, layout.CURVED_FEATURES),
+        "binned": (0, layout.BINNED_FEATURES),
         "viewed": (0, 2**62),
         "dims": (
             min(core["viewed"], layout.VIEW),
@@ -101,11 +103,16 @@ def _check_counts(core: Any, capacities: Mapping[str, int]) -> None:
 def _check_features(saved: Arrays, core: Any) -> None:
     features, last_row = saved["features"][: core["features"]], core["weight_rows"] - 1
     unused = saved["features"][core["features"] :]
-    require((unused["value_row"] == 0) & (unused["knots"] == 0), "a free feature slot is in use")
-    require(np.isin(features["knots"], (0, layout.KNOTS)), "a feature's hats are miscounted")
+    require(
+        (unused["value_row"] == 0) & (unused["knots"] | unused["binned"] == 0),
+        "a free feature slot is in use",
+    )
+    extra_rows = features["knots"] + layout.BINS * features["binned"].astype(int)
+    allowed = 0, layout.KNOTS, layout.KNOTS + layout.BINS
+    require(np.isin(extra_rows, allowed) & np.isin(features["knots"], allowed), "hats miscounted")
     require(len(np.unique(features["key"])) == len(features), "a feature is there twice")
     _within("a feature's row", features["flag_row"], 0, last_row)
-    _within("a feature's row", features["value_row"].astype(int) + features["knots"], 0, last_row)
+    _within("a feature's row", features["value_row"].astype(int) + extra_rows, 0, last_row)
     _within("a feature's dimension", features["dim"], -core["dims"], core["dims"])
     _within("a feature's count", np.r_[features["hits"], features["zeros"]], 0, np.inf)
 
@@ -115,11 +122,13 @@ def _check_labels(core: Any, targets: np.ndarray, classes: Any) -> None:
         _within("a stored label", targets, 0, max(classes - 1, 0))
 
 
-def _check_queue(saved: Arrays, core: Any, capacities: Mapping[str, int]) -> None:
+def _check_queue(saved: Arrays, core: Any) -> None:
     queue = saved["queue"]
     _within("the number of waiting rows", core["stored"] - core["learned"], 0, len(queue))
     waiting = queue[np.arange(core["learned"], core["stored"]) % len(queue)]
-    _within("a waiting row's width", waiting["count"], 0, capacities["count"])
+    _within(
+        "a waiting row's width", waiting["count"], 0, min(len(saved["entries"]), layout.MAX_ROW)
+    )
     _within("a waiting row's start", waiting["start"], 0, core["entries"])
     require(waiting["weight"] > 0, "a waiting row has no weight")
     _check_labels(core, waiting["target"], core["labels"])

@@ -89,7 +89,7 @@ def write(path: str | os.PathLike[str], contents: Contents) -> None:
         "labels": [_spell(label) for label in contents.labels],
         "titles": sorted(contents.titles.items()),
         "notes": contents.notes,
-        "capacities": [state.capacities for state in states],
+        "capacities": [state.saved_capacities() for state in states],
     }
     text = json.dumps(header, default=_plain_number).encode()
     arrays: dict[str, Any] = {"header": np.frombuffer(text, np.uint8)}

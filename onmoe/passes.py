@@ -5,6 +5,7 @@ is frozen while the members learn, and learns only from rows that they were not 
 """
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Any, Self
@@ -168,13 +169,10 @@ def fit(
 def _judge(
     models: Sequence[Engine], lessons: Lessons, held_out: Sequence[np.ndarray], rng: Any
 ) -> None:
-    pool = models[0]._state["pools"]
     for model, rows in zip(models, held_out, strict=True):
-        model._state["pools"][:] = pool
         _teach(model, JUDGE, lessons, rows, rng)
-        pool = model._state["pools"]
-    for model in models:
-        model._state["pools"][:] = pool
+        for other, name in itertools.product(models, ("pools", "pool_drifts")):
+            other._state[name][:] = model._state[name]
 
 
 def _loss(models: Sequence[Engine], lessons: Lessons, held_out: Sequence[np.ndarray]) -> float:

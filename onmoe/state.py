@@ -47,7 +47,7 @@ def shapes(core: Any, capacities: Mapping[str, int]) -> dict[str, tuple[int, ...
         "experts": experts,
         "nodes": 2 * experts,
         "candidates": experts + concepts + layout.REACH,
-        "regions": bool(memory) + experts * classify,
+        "regions": experts * classify,
         "gaussian_rows": gaussian_rows,
         "view": view,
         "view_rows": 1 + capacities["dims"],
@@ -105,7 +105,15 @@ class State:
         self, saved: Mapping[str, np.ndarray], capacities: Mapping[str, int], twin: Self | None
     ) -> None:
         self.twin = twin
-        self._adopt(_allocate(saved, capacities, own=False), dict(capacities))
+        # Scratch must hold any row that waits; beyond that, its width is not part of the model.
+        widest = int(saved["queue"]["count"].max()) if "queue" in saved else 0
+        count = 1 << (min(max(widest, 1), layout.MAX_ROW) - 1).bit_length()
+        capacities = {
+            name: count if name == "count" else capacities[name] for name in layout.GROWING
+        }
+        self._adopt(_allocate(saved, capacities, own=False), capacities)
+        if twin:
+            twin._grow(count)
 
     @classmethod
     def blank(cls, **settings: Any) -> Self:
@@ -127,11 +135,14 @@ class State:
     def saved(self) -> dict[str, np.ndarray]:
         return {name: self[name] for name in layout.SAVED}
 
+    def saved_capacities(self) -> dict[str, int]:
+        return {name: size for name, size in self.capacities.items() if name != "count"}
+
     def copy(self) -> Self:
         return type(self)(self.saved(), self.capacities, self.twin and self.twin.copy())
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.saved(), self.capacities, self.twin)
+        return type(self), (self.saved(), self.saved_capacities(), self.twin)
 
     def count(self, field: str) -> int:
         return int(self["core"][field])

@@ -14,7 +14,7 @@ import numbers
 import sys
 import uuid
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -111,7 +111,7 @@ def parts(name: Hashable, value: Any) -> list[Part]:
     if isinstance(value, datetime.timedelta):
         value = value.total_seconds()
     if isinstance(value, float | int | numbers.Real | decimal.Decimal):
-        if value == value and abs(value) > sys.float_info.max:
+        if value == value and abs(cast(float, value)) > sys.float_info.max:
             raise ValueError(f"Feature {name!r} is infinite; give None for a missing value")
         return [Part(KEYS[name], float(value), str(name))]
     if isinstance(value, datetime.date):

@@ -56,13 +56,13 @@ def _split(m: Handle, e: int, child: int, event: int) -> None:
     deviation = _main_axis(m, gate, axis)
     shift = HALF_NORMAL_MEAN * deviation
     for c in range(core.classes if core.classify else 0):
-        net.approach(m.class_gates[1 + child, c], m.class_gates[1 + e, c], 1.0)
+        net.approach(m.class_gates[child, c], m.class_gates[e, c], 1.0)
         side = 0.0
         for i in range(dims):
-            side += axis[i] * (m.class_gates[1 + e, c, MEAN, i] - gate[MEAN, i])
-        moved = m.class_counts[1 + e, c] / (1 + math.exp(-3 * side / (deviation + 1e-6)))
-        m.class_counts[1 + child, c] = moved
-        m.class_counts[1 + e, c] -= moved
+            side += axis[i] * (m.class_gates[e, c, MEAN, i] - gate[MEAN, i])
+        moved = m.class_counts[e, c] / (1 + math.exp(-3 * side / (deviation + 1e-6)))
+        m.class_counts[child, c] = moved
+        m.class_counts[e, c] -= moved
     gaussian.scatter(gate, dims, axis, m.views[TEMPORARY], 1.0, -(shift**2))
     gate[HEADER, MASS] = min(gate[HEADER, MASS], SPLIT_WINS) / 2
     routing.refresh(m, gate, routing.SHRINKAGE, routing.FLOOR)

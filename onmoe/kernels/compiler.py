@@ -17,7 +17,12 @@ from numba.extending import lower_builtin, type_callable
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Without numba's runtime a kernel counts no references, and one that allocates does not compile.
-_OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
+_OPTIONS: dict[str, Any] = {
+    "nopython": True,
+    "_nrt": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
 
 _SOURCES = hashlib.sha256(
     b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -47,8 +52,8 @@ class _Part(codegen.JITCodeLibrary):
 
 
 def _unsigned(index: Any) -> Any:
-    if isinstance(index, types.BaseTuple):
-        return types.Tuple([_unsigned(part) for part in index])
+    if isinstance(index, types.Tuple | types.UniTuple):
+        return types.Tuple([_unsigned(part) for part in index.types])
     return types.uintp if isinstance(index, types.Integer) else index
 
 

@@ -11,6 +11,10 @@ from onmoe.kernels.handle import Handle
 from onmoe.kernels.journal import note
 from onmoe.kernels.layout import CONCEPT_BORN, CONCEPT_NET, CONCEPT_RETURNED, SPARE, STUDENT_NET
 
+# A surprise of this many times the usual one, plus SLACK, raises no alarm.
+ALLOWANCE, FIT_ALLOWANCE, SLACK = 1.4, 1.65, 0.19
+NOVELTY = 38.0  # the alarm at which a new concept is born
+USUAL_ROWS = 300
 KEEPSAKE_ROWS = 8192
 INERTIA = 0.1  # nats a row by which another concept must be better
 
@@ -30,13 +34,13 @@ def choose(m: Handle, target: float) -> None:
         core.alarm_since = core.learned
     # A student that beats its own average shows a change too mild to raise the loss by much.
     lead = tuning.student_lead * (surprise - net.surprise(m, STUDENT_NET, target, usual))
-    excess = surprise - tuning.allowance * _usual_surprise(m, usual) - tuning.slack
+    excess = surprise - ALLOWANCE * _usual_surprise(m, usual) - SLACK
     current.alarm = max(0.0, current.alarm + excess + lead) if current.rows > tuning.youth else 0.0
     current.rows += 1
     current.worth, current.last_used = current.rows, core.learned
-    if current.alarm <= tuning.pause:
+    if current.alarm <= shared.PAUSE:
         loss = surprise if core.classify else net.loss(m, CONCEPT_NET, target)
-        current.loss += (loss - usual) / min(1 + current.rows / 5, tuning.usual_rows)
+        current.loss += (loss - usual) / min(1 + current.rows / 5, USUAL_ROWS)
 
     for j in range(core.concepts):
         other = m.concepts[j]
@@ -44,7 +48,7 @@ def choose(m: Handle, target: float) -> None:
             shared.evaluate(m, CONCEPT_NET + j, shared.CURRENT, SPARE)
             advantage = surprise - net.surprise(m, SPARE, target, usual)
             other.evidence = max(0.0, other.evidence + advantage - INERTIA)
-            allowed = tuning.fit_allowance * _usual_surprise(m, other.loss) + tuning.fit_slack
+            allowed = FIT_ALLOWANCE * _usual_surprise(m, other.loss) + SLACK
             excess = net.surprise(m, SPARE, target, other.loss) - allowed
             other.alarm = max(0.0, other.alarm + excess) if other.evidence > 0 else 0.0
         m.scores[j] = tuning.recognition if j == core.concept else other.evidence - other.alarm
@@ -55,7 +59,7 @@ def choose(m: Handle, target: float) -> None:
         core.returned = core.learned
         _hand_over(m, m.best[0], CONCEPT_RETURNED)
         net.clone(m.weights, m.heads, STUDENT_NET, CONCEPT_NET + core.concept)
-    elif current.alarm > tuning.novelty:
+    elif current.alarm > NOVELTY:
         j = _vacate(m)
         born = m.concepts[j]
         born.born, born.rows, born.worth, born.loss = core.learned, 0, 0, usual

@@ -5,13 +5,13 @@ import math
 import numpy as np
 from numpy import float32 as f32
 
-from onmoe.kernels import features, scale
+from onmoe.kernels import chance, features, scale
 from onmoe.kernels.compiler import inlined, kernel
 from onmoe.kernels.handle import Handle
 from onmoe.kernels.lanes import blocks, spread
-from onmoe.kernels.layout import KNOTS, NOW
+from onmoe.kernels.layout import BINS, KNOTS, NOW
 
-BEND = f32(1.8)  # half of the hats lie within this many standard deviations
+BEND = f32(2.8)  # half of the hats lie within this many standard deviations
 FLAG_ENERGY, HAT_ENERGY = f32(1.5), f32(0.9)
 
 
@@ -23,7 +23,7 @@ def _put(inputs: np.ndarray, count: int, row: int, value: float | f32) -> int:
 
 @kernel
 def encode(m: Handle) -> None:
-    """Row 0 is the bias. A feature adds its presence, its value and the two hats around it."""
+    """Row 0 is the bias. A feature adds its presence, its value, two hats and maybe a bin."""
     work, inputs, view, row, slots = m.work, m.inputs, m.views[NOW], m.row, m.slots
     knee, per_row = m.tuning.knee, 1 / max(m.core.learned, 1)
     for b in range(len(blocks(view))):
@@ -58,6 +58,10 @@ def encode(m: Handle) -> None:
                 count = _put(inputs, count, feature.value_row + 1 + knot, f32(knot + 1) - place)
                 count = _put(inputs, count, feature.value_row + 2 + knot, place - f32(knot))
                 energy += HAT_ENERGY * feature.relevance
+            if feature.binned and 0 < abs(value) < 1e18 and value == np.floor(value):
+                chosen = int(chance.uniform_at(m, int(value)) * BINS)
+                count = _put(inputs, count, feature.value_row + 1 + KNOTS + chosen, f32(1))
+                energy += f32(features.BIN_GAIN)
         else:
             height = m.tuning.flag_height
             unsettled |= features.shows_number(feature, value) or features.needs_dim(

@@ -7,7 +7,7 @@ from onmoe.kernels.competition import k_best, link
 from onmoe.kernels.compiler import kernel
 from onmoe.kernels.handle import Handle
 from onmoe.kernels.lanes import block_count, blocks, spread
-from onmoe.kernels.layout import DENSITY, ERROR_TERM, NOW, REACHED, ROUTED, K
+from onmoe.kernels.layout import ERROR_TERM, NOW, REACHED, ROUTED, K
 
 HALF_LIFE = 1100.0
 ERROR_WEIGHT = 0.5  # of the log likelihood, beside the log gate
@@ -44,7 +44,7 @@ def consult(m: Handle) -> None:
             blend += blocks(m.activations)[REACHED + i, hidden + b] * shares[i]
         blocks(m.opinions)[ROUTED, b] = blend
     if m.core.classify:
-        density.consult(m, DENSITY, min(reached, K))
+        density.consult(m, min(reached, K))
 
 
 @kernel
@@ -71,10 +71,10 @@ def learn(m: Handle, target: float, weight: float, chosen: np.ndarray) -> None:
         link(m.links, e, chosen[1], 1.0)
 
     if core.classify:
-        density.learn(m, 1 + e, target, weight)
+        density.learn(m, e, int(target), weight)
     else:
         density.pool_covariance(m, gate)
-    gaussian.absorb(gate, core.dims, m.views[NOW], 0.0, weight, density.REGION_WINDOW)
+    gaussian.absorb(gate, core.dims, m.views[NOW], 0.0, weight, density.WINDOW)
     if density.is_stale(gate):
         routing.refresh(m, gate, routing.SHRINKAGE, routing.FLOOR)
     births.consider(m, e)

@@ -14,6 +14,8 @@ from onmoe.kernels.compiler import inlined, kernel
 from onmoe.kernels.handle import Handle
 from onmoe.kernels.lanes import blocks, spread, total
 from onmoe.kernels.layout import (
+    BINNED_FEATURES,
+    BINS,
     CONCEPT_NET,
     CURVED_FEATURES,
     DOOR,
@@ -27,7 +29,7 @@ from onmoe.kernels.layout import (
 
 Feature = Any
 TOLERANCE = 16.0  # of the mean z^2, before a settled scale moves
-HAT_GAIN = 2.0
+BIN_GAIN = 6.0
 INITIAL_FLAG = 0.9
 LEAST_RELEVANCE, MOST_RELEVANCE = 0.08, 8.0
 FIRST_RATING = 50  # rows
@@ -68,20 +70,29 @@ def needs_dim(m: Handle, feature: Feature, value: float) -> bool:
     return shows_number(feature, value) or (value != 0 and 0 < feature.hits < m.core.learned)
 
 
+@inlined
+def _suits_bins(feature: Feature) -> bool:
+    """A column of whole amounts that are mostly zero, such as fees, repeats its exact values."""
+    return feature.zeros > 2 * feature.hits and feature.first == np.floor(feature.first)
+
+
 @kernel
 def plan_room(m: Handle) -> None:
     """State the most that `settle` can add for the current row."""
     core, wanted = m.core, m.work.wanted
-    unknown = promoted = viewed = 0
+    unknown = promoted = binned = viewed = 0
     for i in range(m.work.count):
         if m.slots[i] < 0:
             unknown += 1
         else:
-            promoted += shows_number(m.features[m.slots[i]], m.row[i].value)
-            viewed += needs_dim(m, m.features[m.slots[i]], m.row[i].value)
+            feature, value = m.features[m.slots[i]], m.row[i].value
+            promoted += shows_number(feature, value)
+            binned += shows_number(feature, value) and _suits_bins(feature)
+            viewed += needs_dim(m, feature, value)
     wanted.features = min(core.features + unknown, MAX_FEATURES)
     hats = KNOTS * min(promoted, CURVED_FEATURES - core.curved)
-    wanted.weight_rows = core.weight_rows + wanted.features - core.features + promoted + hats
+    bins = BINS * min(binned, BINNED_FEATURES - core.binned)
+    wanted.weight_rows = core.weight_rows + wanted.features - core.features + promoted + hats + bins
     wanted.dims = min(core.viewed + viewed, VIEW)
 
 
@@ -159,7 +170,7 @@ def rate_one(m: Handle) -> None:
 def _set_relevance(m: Handle, feature: Feature, relevance: float) -> None:
     feature.relevance = m.gains[feature.value_row] = relevance
     for knot in range(feature.knots):
-        m.gains[feature.value_row + 1 + knot] = relevance * HAT_GAIN
+        m.gains[feature.value_row + 1 + knot] = relevance * m.tuning.hat_gain
 
 
 @kernel
@@ -212,6 +223,7 @@ def _evict(m: Handle) -> int:
 @kernel
 def _promote(m: Handle, feature: Feature) -> None:
     core, share = m.core, feature.hits / (feature.zeros + feature.hits)
+    suits_bins = _suits_bins(feature) and core.binned < BINNED_FEATURES
     feature.numeric, feature.hits = 1, feature.zeros + feature.hits
     # The values so far, all zero or `first`, count as a few rows.
     scale.reset(feature.scale)
@@ -221,14 +233,16 @@ def _promote(m: Handle, feature: Feature) -> None:
     if feature.value_row == 0:
         common = feature.hits > 0.25 * core.learned or core.features < 2 * CURVED_FEATURES
         if common and core.curved < CURVED_FEATURES:
-            feature.knots = KNOTS
+            feature.knots, feature.binned = KNOTS, suits_bins
             core.curved += 1
+            core.binned += suits_bins
         feature.value_row = core.weight_rows
-        core.weight_rows += 1 + feature.knots
-    _set_relevance(m, feature, 1.0)
+        core.weight_rows += 1 + feature.knots + BINS * feature.binned
     _initialise(m, feature.value_row, feature.key + 1, m.tuning.initial_value)
-    for knot in range(feature.knots):
-        _initialise(m, feature.value_row + 1 + knot, 0, 0.0)
+    for row in range(feature.knots + BINS * feature.binned):
+        _initialise(m, feature.value_row + 1 + row, 0, 0.0)
+        m.gains[feature.value_row + 1 + row] = BIN_GAIN
+    _set_relevance(m, feature, 1.0)
 
 
 @kernel

@@ -5,6 +5,7 @@ Points are float32 vectors of the matrix's width, zero beyond `dims`.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ MASS, UNSEEN, LOG_HEIGHT, RESPONSE = range(4)
 
 
 def shape(dims: int) -> tuple[int, int]:
-    return COVARIANCE + 2 * dims, padded(dims)
+    return COVARIANCE + 2 * dims, padded(max(dims, 1))
 
 
 @inlined
@@ -120,7 +121,7 @@ def solve(g: np.ndarray, dims: int, x: np.ndarray, about: np.ndarray, b: int) ->
 
 
 @inlined
-def measure(g: np.ndarray, dims: int, x: np.ndarray) -> tuple[float, float]:
+def measure(g: np.ndarray, dims: int, x: np.ndarray) -> tuple[Any, Any]:
     """The squared Mahalanobis distance to x, and the response expected there."""
     rows, distance, response = blocks(g), spread(0.0), spread(0.0)
     for b in range(block_count(dims)):

@@ -27,7 +27,7 @@ _WORDS = 5  # an address and up to four lengths
 class HandleType(types.Type):
     def __init__(self, name: str, specs: Mapping[str, Spec]) -> None:
         super().__init__(name)
-        self.fields = {}
+        self.fields: dict[str, tuple[int, Any]] = {}
         for place, (field, (dtype, axes)) in enumerate(specs.items()):
             item = numba.from_dtype(np.dtype(dtype))
             self.fields[field] = place, types.Array(item, len(axes), "C") if axes else item
@@ -40,7 +40,7 @@ register_model(HandleType)(models.OpaqueModel)
 class _Fields(AttributeTemplate):
     key = HandleType
 
-    def generic_resolve(self, handle: HandleType, field: str) -> Any:
+    def generic_resolve(self, handle: HandleType, field: str) -> Any:  # type: ignore[override]
         return handle.fields[field][1] if field in handle.fields else None
 
 

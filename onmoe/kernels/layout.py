@@ -18,7 +18,8 @@ OPEN_FEATURES = 1 << 12  # beyond it a feature must be seen twice to be tracked
 DOOR = 1 << 16  # features remembered as seen once
 CURVED_FEATURES = 128  # numeric features that get hat functions
 KNOTS = 48  # hat functions of one feature
-INPUTS_PER_VALUE = 4  # presence, value and two hats
+BINNED_FEATURES, BINS = 8, 128  # mostly-zero features whose exact values get weights
+INPUTS_PER_VALUE = 5  # presence, value, two hats and a bin
 VIEW = 32  # dimensions of the gates
 MEMORY_INPUTS = 1 << 20  # inputs of past rows kept for rehearsal
 GROUP = 64  # past rows that are searched together
@@ -35,11 +36,11 @@ MEMBERS = (
     "concept",
     "near",
     "neighbours",
-    "gaussian",
+    "linear",
     "routed",
     "density",
 )
-TRACKER, RECENT, FOLLOWER, CONCEPT, NEAR, NEIGHBOURS, GAUSSIAN, ROUTED, DENSITY = range(9)
+TRACKER, RECENT, FOLLOWER, CONCEPT, NEAR, NEIGHBOURS, LINEAR, ROUTED, DENSITY = range(9)
 # Bit i of `core.without` switches member i off, for ablations and batch fits. So do these:
 ERROR_TERM, GATES, HIERARCHY, POOL_LEARNING = range(16, 20)
 # Each context has a pool of its own.
@@ -69,7 +70,8 @@ SCALE = _record(
     last="f8",
     low="f8",  # low and high bound the current run of close values
     high="f8",
-    rising="i2",
+    rising="i1",
+    doubts="i1",  # restarts because the values had shrunk
     far="i2",  # consecutive values out of all range
     turns="i4",  # changes of direction within the run
 )
@@ -83,7 +85,8 @@ FEATURE = _record(
     relevance="f4",
     numeric="i1",
     knots="i1",  # hat rows that follow value_row
-    dim="i2",  # 1 + its dimension of the view, negated if it enters negated; 0 for none
+    binned="i1",  # BINS more rows follow those
+    dim="i1",  # 1 + its dimension of the view, negated if it enters negated; 0 for none
     scale=SCALE,
 )
 QUEUED_ROW = _record(start="i8", count="i8", target="f8", weight="f8")
@@ -127,6 +130,7 @@ CORE = _record(
     classes="i8",  # classes among the learned rows
     features="i8",
     curved="i8",
+    binned="i8",
     viewed="i8",
     dims="i8",
     weight_rows="i8",
@@ -176,6 +180,7 @@ WORK = _record(
     energy="f8",
     view_inputs=("i8", 2),
     view_energy=("f8", 2),
+    optimism="f8",
     reached="i8",
     context="i8",
     base="f8",  # the estimate that a regressor's other opinions are offsets from
@@ -208,11 +213,15 @@ SAVED: dict[str, Spec] = {
     "class_gates": ("f4", ("regions", "classes", *_GAUSSIAN)),
     "class_counts": ("f4", ("regions", "outputs")),
     "within": ("f4", _GAUSSIAN),
+    "stream": ("f4", _GAUSSIAN),
+    "slopes": ("f4", ("classes", "view")),
+    "intercepts": ("f4", ("outputs",)),
     "links": ("f4", ("experts", "experts")),
     "children": ("i4", ("experts", "pair")),
     "recent": ("f4", ("outputs",)),
     "followers": ("f4", ("classes", "outputs")),
     "pools": ("f4", ("contexts", "pool_rows", "lanes")),
+    "pool_drifts": ("f4", ("contexts", "lanes")),
     "events": (EVENT, ("events",)),
 }
 SCRATCH: dict[str, Spec] = {
@@ -229,6 +238,7 @@ SCRATCH: dict[str, Spec] = {
     "activations": ("f4", ("lanes", "width")),
     "gradient": ("f4", ("width",)),
     "opinions": ("f4", ("lanes", "outputs")),
+    "linear_opinion": ("f4", ("outputs",)),
     "pooled": ("f4", ("outputs",)),
     "votes": ("f4", ("pair", "lanes")),
     "slope": ("f4", ("lanes",)),

@@ -4,6 +4,8 @@
 is zero for a row and EMPTY for a place without one.
 """
 
+import numpy as np
+
 from onmoe.kernels import chance, net
 from onmoe.kernels.compiler import inlined, kernel
 from onmoe.kernels.handle import Handle
@@ -34,6 +36,7 @@ from onmoe.kernels.layout import (
 )
 
 EMPTY = 1e20
+SHARPNESS = np.float32(2.2)
 SEARCHED_SHARE = 2  # the newer half
 
 
@@ -146,7 +149,7 @@ def consult(m: Handle) -> None:
 def _vote(m: Handle, member: int, nearest: Lanes, where: Lanes) -> None:
     """Weigh the sixteen candidates by a kernel as wide as the nearest one's distance."""
     votes, memory, classify, closest = m.votes, m.memory, m.core.classify, lowest(nearest)
-    strength = exp((closest - nearest) * (m.tuning.sharpness / (closest + 1e-4)))
+    strength = exp((closest - nearest) * (SHARPNESS / (closest + 1e-4)))
     strength = where_less(nearest, EMPTY, strength, 0.0)
     blocks(votes)[0, 0] = strength * (1 / (total(strength) + 1e-9))
     blocks(votes)[1, 0] = where + positions(0)

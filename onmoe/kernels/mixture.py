@@ -4,12 +4,12 @@ import math
 
 from onmoe.kernels import (
     concepts,
-    density,
     encoding,
     experts,
     features,
     intake,
     latest,
+    linear,
     memory,
     net,
     noise,
@@ -25,7 +25,6 @@ from onmoe.kernels.layout import (
     CALM,
     CONCEPT,
     CONCEPT_NET,
-    GAUSSIAN,
     JUST_RETURNED,
     PAST,
     POOL_LEARNING,
@@ -38,6 +37,7 @@ from onmoe.kernels.layout import (
 from onmoe.kernels.shared import CURRENT
 
 REHEARSALS = 3
+WIDE = 256  # inputs; wider rows get one rehearsal, to bound their cost
 RETURN_ROWS = 256  # after a concept returns, while the other members still describe the last one
 MAX_WEIGHT = 4.0  # times the recent mean weight
 TARGET_WARM_UP, TARGET_TOLERANCE = 1700.0, 4.0
@@ -71,7 +71,6 @@ def _consult_net(m: Handle, member: int, n: int, at: int) -> None:
     hidden = block_count(m.core.hidden)
     for b in range(block_count(net.outputs(m))):
         blocks(m.opinions)[member, b] = blocks(m.activations)[at, hidden + b]
-    m.work.base = m.activations[at, m.core.hidden]
 
 
 @kernel
@@ -85,9 +84,10 @@ def consult(m: Handle) -> None:
     if core.memory:
         _consult_net(m, CONCEPT, CONCEPT_NET + core.concept, CONCEPT_NET)
         memory.consult(m)
-        density.consult(m, GAUSSIAN, 1)
+        linear.consult(m)
     if core.expert_budget:
         experts.consult(m)
+    work.base = m.opinions[pool.base_member(m), 0]
     latest.consult(m)
     returned = core.returned and core.learned - core.returned < RETURN_ROWS
     work.context = JUST_RETURNED if returned else CALM
@@ -182,13 +182,13 @@ def learn(m: Handle, witness: Handle) -> bool:
         shared.evaluate(m, STUDENT_NET, CURRENT, STUDENT_NET)
         shared.train(m, STUDENT_NET, CURRENT, STUDENT_NET, target, weight)
         concepts.choose(m, target)
-        density.learn(m, 0, target, weight)
+        linear.learn(m, target, weight)
         memory.remember(m, target, weight)
     if core.expert_budget:
         experts.learn(m, target, weight, m.memory[memory.place_of(m, core.learned)].experts)
     core.learned += 1
     if core.memory:
-        for turn in range(REHEARSALS):
+        for turn in range(REHEARSALS if work.inputs <= WIDE else 1):
             _rehearse(m, turn)
         shared.average(m)
     work.consulted = False

@@ -17,8 +17,8 @@ from onmoe.kernels.layout import (
     CALM,
     CONCEPT,
     DENSITY,
-    GAUSSIAN,
     JUST_RETURNED,
+    LINEAR,
     NEAR,
     NEIGHBOURS,
     ROUTED,
@@ -29,6 +29,8 @@ WINDOW = 1000.0
 DOUBT = 0.013  # probability spread over the classes of every opinion
 MAX_OFFSET = 5.0
 HUBER = 3.4
+DRIFT_ROWS, PACE_RATE, LEAST_PACE, MOST_PACE = 160, 0.007, 0.1, 2.0
+PACE, AGREEMENT_SIZE = 4, 5  # spare columns of the header
 
 
 @inlined
@@ -38,6 +40,12 @@ def member_count(m: Handle) -> int:
     if not m.core.expert_budget:
         return ROUTED
     return DENSITY + 1 if m.core.classify else DENSITY
+
+
+@inlined
+def base_member(m: Handle) -> int:
+    """The member that a regressor's other opinions are offsets from."""
+    return CONCEPT if m.core.memory and not m.core.without >> CONCEPT & 1 else TRACKER
 
 
 @kernel
@@ -52,15 +60,16 @@ def start(m: Handle) -> None:
         weights[TRACKER], weights[CONCEPT] = 0.1, 0.2
         m.pools[JUST_RETURNED, MEAN, TRACKER], m.pools[JUST_RETURNED, MEAN, CONCEPT] = 0.2, 0.7
     else:
-        weights[TRACKER] = weights[NEIGHBOURS] = weights[GAUSSIAN] = 0.25
+        weights[TRACKER] = weights[NEIGHBOURS] = weights[LINEAR] = 0.25
     for context in range(len(m.pools)):
+        m.pools[context, HEADER, PACE] = 1.0
         _refresh(m, m.pools[context])
 
 
 @inlined
 def restate(m: Handle) -> None:
     """Put opinions in the form that is pooled: log probabilities, or offsets from the base."""
-    core, opinions, base = m.core, m.opinions, CONCEPT if m.core.memory else TRACKER
+    core, opinions, base = m.core, m.opinions, base_member(m)
     floor, classify, without = DOUBT / max(core.classes, 1), core.classify, core.without
     for member in range(member_count(m)):
         on = not without >> member & 1
@@ -115,11 +124,25 @@ def learn(m: Handle, witness: Handle, target: float, weight: float) -> None:
     blocks(m.slope)[0], zeros = slope, pool[CROSS]
     pull = gaussian.solve(pool, members, m.slope, zeros, 0)
     leverage = max(total(pull * slope), np.float32(0))
-    blocks(pool)[MEAN, 0] += pull * (m.tuning.pool_rate * weight * error / (1 + weight * leverage))
+    drift = blocks(m.pool_drifts[witness.work.context])
+    pace = _adapt_pace(pool, total(drift[0] * slope) * error) * weight
+    step = pull * (m.tuning.pool_rate * pace * error / (1 + pace * leverage))
+    blocks(pool)[MEAN, 0] += step
+    drift[0] = drift[0] * (1 - 1 / DRIFT_ROWS) + step
     gaussian.scatter(pool, members, m.slope, zeros, 1 - 1 / WINDOW, weight)
     pool[HEADER, UNSEEN] += leverage + 0.01
     if pool[HEADER, UNSEEN] > 0.5:
         _refresh(m, pool)
+
+
+@inlined
+def _adapt_pace(pool: np.ndarray, agreement: float) -> float:
+    """Steps grow while they agree with the weights' recent drift, and shrink while they undo it."""
+    header = pool[HEADER]
+    header[AGREEMENT_SIZE] += (abs(agreement) - header[AGREEMENT_SIZE]) * 0.01
+    change = PACE_RATE * min(max(agreement / (header[AGREEMENT_SIZE] + 1e-9), -5.0), 5.0)
+    header[PACE] = min(max(header[PACE] * (1 + change), LEAST_PACE), MOST_PACE)
+    return header[PACE]
 
 
 @kernel

@@ -10,6 +10,7 @@ from onmoe.kernels.competition import decay_links, k_best
 from onmoe.kernels.compiler import inlined, kernel
 from onmoe.kernels.gaussian import HEADER, MASS
 from onmoe.kernels.handle import Handle
+from onmoe.kernels.lanes import first_lane, log
 from onmoe.kernels.layout import GATES, HIERARCHY, NOW, REACH
 
 TAILS = 8.0
@@ -34,13 +35,15 @@ def _score(m: Handle, node: int) -> float:
     if m.core.without >> GATES & 1:
         return chance.uniform_at(m, m.core.learned * 4096 + place(node))
     log_density = gaussian.log_density(m.gates[place(node)], m.core.dims, m.views[NOW], TAILS)
-    return log_density + (m.tuning.optimism if node < 0 else 0.0)
+    return log_density + (m.work.optimism if node < 0 else 0.0)
 
 
 @kernel
 def route(m: Handle) -> None:
     """Open inner gates until the REACH likeliest nodes are all experts; list those in `reached`."""
     core, frontier, scores, best = m.core, m.frontier, m.scores, m.best
+    # An inner gate averages its experts, so the best of many may be far above it.
+    m.work.optimism = max(first_lane(log(core.experts)) * 1.45 - 3.5, 0.0)
     flat = core.without >> HIERARCHY & 1
     size = core.experts if flat else 1
     for i in range(size):

@@ -14,6 +14,7 @@ LARGEST = 1e150  # its square is finite
 WINSOR = 8.0
 FAR = 40.0
 PATIENCE = 24
+SETTLED = 1800.0  # the age of every scale that is past its warm-up
 
 
 @inlined
@@ -27,19 +28,23 @@ def observe(scale: Scale, value: float, warm_up: float, tolerance: float) -> boo
     z = standardise(scale, value)
     scale.strain += (min(z * z, WINSOR**2) - scale.strain) * (1 / 256)
     scale.far = scale.far + 1 if abs(z) > FAR else 0
-    restart = _is_stuck(scale, value) or scale.far >= PATIENCE
+    settled = scale.count >= warm_up
+    stuck = _is_stuck(scale, value, SETTLED if settled else scale.count)
+    restart = stuck or scale.far >= PATIENCE
     if restart:
+        scale.doubts = min(scale.doubts + (stuck and scale.count > 8 * PATIENCE), 6)
         reset(scale)
-    if scale.count < warm_up or not 1 / tolerance < scale.strain < tolerance:
+    if restart or not settled or not 1 / tolerance < scale.strain < tolerance:
         _move(scale, value, warm_up)
     return restart
 
 
 @inlined
-def _is_stuck(scale: Scale, value: float) -> bool:
+def _is_stuck(scale: Scale, value: float, age: float) -> bool:
     """Whether values go up and down inside a sliver of the spread. A slow trend does not.
 
-    The older the scale and the wider the sliver, the longer it must go on.
+    The older the scale and the wider the sliver, the longer it must go on. A machine that idles
+    every night looks the same, so each restart makes the next need sixteen times as long.
     """
     rising = value > scale.last
     scale.turns += (rising != scale.rising) & (value != scale.last)
@@ -50,7 +55,8 @@ def _is_stuck(scale: Scale, value: float) -> bool:
     anew = wide | (scale.turns < 4)  # the first values of a run may still be in the old units
     scale.low, scale.high = (value if anew else low), (value if anew else high)
     scale.turns *= not wide
-    return scale.turns >= PATIENCE and 0 < sliver * 4 * min(scale.count, 2000) < scale.turns
+    least = max(PATIENCE, age / 8) * (1 << 4 * scale.doubts)
+    return scale.turns >= least and 0 < sliver * 5 * age < scale.turns
 
 
 @kernel

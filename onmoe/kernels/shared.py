@@ -10,7 +10,8 @@ from onmoe.kernels.handle import Handle
 from onmoe.kernels.layout import CONCEPT_NET, STUDENT_NET
 
 CURRENT = -1  # in place of a place in memory
-STUDENT_HALF_LIFE = 3000.0
+STUDENT_HALF_LIFE = 2800.0
+PAUSE = 5.5  # the alarm at which a concept stops learning
 
 
 @kernel
@@ -42,10 +43,10 @@ def average(m: Handle) -> None:
     """Move the current concept toward the student: a few rows at a time, as many as a step has."""
     core, tuning = m.core, m.tuning
     concept, n = m.concepts[core.concept], CONCEPT_NET + core.concept
-    if concept.alarm > tuning.pause:
+    if concept.alarm > PAUSE:
         return
     window = min(1 + concept.rows * tuning.average_share, tuning.average_rows)
-    stride = min(core.weight_rows, max(int(m.work.inputs * max(1.0, 100 / window)), 8))
+    stride = min(core.weight_rows, max(int(m.work.inputs * min(max(1.0, 100 / window), 4.0)), 8))
     start = core.averaged_row
     stop = min(start + stride, core.weight_rows)
     rate = min(1.0, core.weight_rows / stride / window)

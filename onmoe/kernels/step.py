@@ -86,6 +86,7 @@ def _learn_due(m: Handle, twin: Handle, held: int, taken: bool) -> bool:
             return False
         if core.delay:
             intake.store(twin, waiting.target, waiting.weight)
+            twin.work.consulted = False  # its opinions were pooled by other weights than its own
     return True
 
 

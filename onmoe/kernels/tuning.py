@@ -3,44 +3,41 @@
 They were set by a random search over many streams at once, and are the same for every stream.
 """
 
+from typing import Any
+
 import numpy as np
 
 # name: (classification, regression)
-CONSTANTS = {
+CONSTANTS: dict[str, tuple[Any, Any]] = {
     # Encoding
-    "warm_up": (600, 1500),  # rows after which a feature's scale settles
-    "knee": (1.5, 3.0),  # z beyond it is squashed, to at most twice as much
-    "flag_height": (0.9, 1.7),  # a flag's size in the view
+    "warm_up": (1000, 1800),  # rows after which a feature's scale settles
+    "knee": (1.5, 2.7),  # z beyond it is squashed, to at most twice as much
+    "flag_height": (1.0, 1.8),  # a flag's size in the view
+    "hat_gain": (2.2, 1.0),  # how much faster hats learn than the value itself
+    "hat_relevance": (1.2, 0.65),
     # Standard deviations of initial weights
-    "initial_value": (0.42, 0.23),
-    "initial_bias": (0.5, 0.2),
-    "initial_head": (0.0, 0.09),
+    "initial_value": (0.42, 0.21),
+    "initial_bias": (0.45, 0.16),
+    "initial_head": (0.0, 0.13),
     # Learning rates of the hidden layer, the head and the linear path
-    "tracker_rates": ((0.9, 2.9, 1.7), (0.48, 0.17, 0.19)),
-    "lone_rates": ((2.0, 1.5, 1.0), (0.8, 0.25, 0.15)),  # the tracker of a model without memory
-    "student_rates": ((2.3, 0.47, 0.23), (0.8, 0.35, 0.18)),
-    "routed_rates": ((2.0, 0.17, 0.55), (1.1, 0.26, 0.13)),
-    "weight_decay": (1e-3, 0.0),
-    "hat_relevance": (1.3, 0.5),
+    "tracker_rates": ((1.0, 3.0, 1.5), (0.5, 0.15, 0.15)),
+    "lone_rates": ((1.1, 0.45, 0.7), (0.6, 0.3, 0.11)),  # the tracker of a model without memory
+    "student_rates": ((2.5, 0.42, 0.18), (0.8, 0.48, 0.18)),
+    "routed_rates": ((2.5, 0.2, 0.4), (1.3, 0.3, 0.14)),
+    "weight_decay": (5e-4, 5e-5),
     # Concepts
-    "average_share": (0.11, 0.06),  # of a concept's age, up to `average_rows`
-    "average_rows": (150, 320),
-    "surprise_cap": (3.0, 10.0),
-    "allowance": (1.2, 1.4),  # times the usual surprise, plus `slack`, raises no alarm
-    "slack": (0.1, 0.23),
-    "fit_allowance": (1.5, 1.7),  # the same for a stored concept to count as fitting
-    "fit_slack": (0.2, 0.15),
-    "student_lead": (2.0, 0.45),  # how much it alarms that the student beats the concept
-    "pause": (8.0, 5.0),  # the alarm at which a concept stops learning
-    "novelty": (20.0, 28.0),  # the alarm at which a new one is born
-    "recognition": (8.0, 11.0),  # the evidence at which an old one returns
-    "youth": (100, 120),  # rows before a concept can raise an alarm
-    "usual_rows": (200, 380),
-    # Neighbours and the pool
-    "optimism": (0.5, 0.5),
-    "sharpness": (2.9, 2.0),
-    "pool_rate": (1.8, 0.8),
-    "pool_ridge": (19.0, 7.0),
+    "average_share": (0.17, 0.05),  # of a concept's age, up to `average_rows`
+    "average_rows": (800, 360),
+    "surprise_cap": (3.3, 10.0),
+    "student_lead": (3.7, 0.42),  # how much it alarms that the student beats the concept
+    "recognition": (9.0, 11.0),  # the evidence at which an old concept returns
+    "youth": (80, 120),  # rows before a concept can raise an alarm
+    # The linear member's ridge: a constant, and a part that shrinks with the rows seen
+    "linear_floor": (0.005, 1.8e-4),
+    "linear_ridge": (7.0, 1.7),
+    # The pool
+    "pool_rate": (2.0, 0.9),
+    "pool_ridge": (16.0, 8.5),
 }
 TUNING = np.dtype([(name, "f4", np.shape(pair[0])) for name, pair in CONSTANTS.items()])
 

@@ -76,6 +76,17 @@ def test_the_target_recovers(damage):
     assert late_error(kind, X, damaged, unit=unit) < 1.3 * late_error(kind, X, y)
 
 
+def test_a_machine_that_idles_every_night_is_not_rescaled_every_night():
+    X, y = stream(onmoe.MoERegressor, 30_000)
+    running = np.arange(len(y)) % 1440 < 800
+    X[~running] *= 1e-4
+    y = np.where(running, y, 1e-4 * y)
+    model = onmoe.MoERegressor(seed=1)
+    predictions = model.replay(X, y)
+    assert not [e for e in model.summary().events if e.kind == "rescaled" and e.row > 10_000]
+    assert error(onmoe.MoERegressor, predictions[running][-5000:], y[running][-5000:]) < 0.39
+
+
 def test_a_timestamp_keeps_predictions_near_the_targets():
     random = np.random.default_rng(0)
     X = np.c_[1.7e9 + 3600 * COUNTER, random.integers(2, size=(ROWS, 5))]

@@ -113,7 +113,7 @@ def twin_inputs(state, x):
         z = (value - feature["scale"]["center"]) / np.sqrt(feature["scale"]["variance"])
         row = int(feature["value_row"])
         inputs[row] = z if abs(z) < knee else np.sign(z) * knee * (2 - knee / abs(z))
-        place = (z / (1.8 + abs(z)) + 1) * (layout.KNOTS - 1) / 2
+        place = (z / (2.8 + abs(z)) + 1) * (layout.KNOTS - 1) / 2
         inputs[row + 1 :][: layout.KNOTS] = np.maximum(0, 1 - abs(np.arange(layout.KNOTS) - place))
     return inputs
 
@@ -166,9 +166,7 @@ def test_a_prediction_agrees_with_a_numpy_twin(hidden, classes):
         points = state["points"][rows // 64, 1:, rows % 64]
         distances = (((points - view) * state["metric"][:4]) ** 2).sum(axis=1)
         nearest = [rows[lane::16][distances[lane::16].argmin()] for lane in range(16)]
-        votes = special.softmax(
-            -state["tuning"]["sharpness"] * distances[nearest] / (distances.min() + 1e-4)
-        )
+        votes = special.softmax(-2.2 * distances[nearest] / (distances.min() + 1e-4))
 
         expected = {
             layout.TRACKER: net(0),
@@ -176,9 +174,11 @@ def test_a_prediction_agrees_with_a_numpy_twin(hidden, classes):
             layout.NEIGHBOURS: np.bincount(
                 state["memory"]["target"][nearest].astype(int), votes, classes
             ),
-            layout.GAUSSIAN: posterior([0]),
+            layout.LINEAR: special.softmax(
+                state["slopes"][:classes, :4] @ view + state["intercepts"][:classes]
+            ),
             layout.ROUTED: shares @ local,
-            layout.DENSITY: posterior(1 + reached[:2]),
+            layout.DENSITY: posterior(reached[:2]),
         }
         opinions = state["opinions"][:9, :classes]
         for member, opinion in expected.items():

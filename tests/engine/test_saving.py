@@ -75,6 +75,14 @@ def test_labels_parameters_and_notes_come_back_with_their_types(tmp_path):
     assert (loaded._get_params(), loaded.notes) == (model._get_params(), model.notes)
 
 
+def test_predicting_leaves_the_saved_bytes_as_they_were(kind, tmp_path):
+    model = trained(kind, delay=3)
+    model.save(tmp_path / "before")
+    model.predict_one(dict.fromkeys(range(500), 1.0))
+    model.save(tmp_path / "after")
+    assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
+
+
 def test_a_new_model_can_be_saved(kind, tmp_path):
     model = kind(delay=2)
     model.save(tmp_path / "m")

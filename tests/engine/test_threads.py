@@ -10,7 +10,7 @@ import pytest
 
 import onmoe
 from onmoe import state
-from tests.engine.support import dicts, fingerprint, stream, trained
+from tests.engine.support import dicts, stream, trained
 
 
 def test_threads_share_a_model_while_it_grows(tmp_path):
@@ -57,7 +57,7 @@ def test_an_interrupt_leaves_a_model_whose_row_count_says_how_far_it_got(kind):
     assert 3000 <= model.n_rows < len(y)
     expected = kind(seed=1)
     expected.learn_many(X[: model.n_rows], y[: model.n_rows])
-    assert fingerprint(model) == fingerprint(expected)
+    assert list(model.replay(X[:500], y[:500])) == list(expected.replay(X[:500], y[:500]))
 
 
 @pytest.mark.parametrize("growth", range(1, 11, 2))
