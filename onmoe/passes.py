@@ -15,7 +15,7 @@ from scipy import sparse
 
 from onmoe import batches, targets
 from onmoe.engine import Engine
-from onmoe.kernels import layout
+from onmoe.kernels import layout, tuning
 from onmoe.kernels.handle import Table
 from onmoe.kernels.step import JUDGE, LEARN, PREDICT
 from onmoe.values import KEYS, Part
@@ -24,7 +24,9 @@ from onmoe.values import KEYS, Part
 ORDER = 1 << layout.RECENT | 1 << layout.FOLLOWER | 1 << layout.NEAR
 FROZEN = ORDER | 1 << layout.POOL_LEARNING
 HEAVIEST = 2.0  # times the mean weight; the engine would clip a heavier row, so it is repeated
+LEAST_ROWS = 20  # with fewer, a held-out row says more about the split than about a member
 LEAST_ROUND = 300  # rows learned between two looks at the validation loss
+LAST_PACE = 0.25  # of the nets' steps in the last pass, which lets their weights settle
 _TURN = 4096  # rows between chances for an interrupt
 
 
@@ -79,7 +81,9 @@ class Lessons:
         return held | {"keys": self.keys, "values": self.values.ravel(), "steps": steps}
 
 
-def run(model: Engine, mode: int, lessons: Lessons, rows: np.ndarray | None = None) -> np.ndarray:
+def run(
+    model: Engine, mode: int, lessons: Lessons, rows: np.ndarray | None = None, pace: float = 1.0
+) -> np.ndarray:
     """Run these rows, or all; return the predictions as a column or as one for each class."""
     state, rows = model._state, np.arange(len(lessons)) if rows is None else rows
     width = len(model._classes.labels) if model._classify else 1
@@ -90,7 +94,11 @@ def run(model: Engine, mode: int, lessons: Lessons, rows: np.ndarray | None = No
         results = np.zeros(len(taken), layout.RESULT)
         batch = Table(layout.BATCH, results=results, probabilities=answers[turn], **taken.arrays())
         with model._lock:
-            state.run(batch.address, mode, 0, len(taken))
+            for name in "tracker_rates", "student_rates", "routed_rates":
+                state["tuning"][name] *= pace
+            state["tuning"]["youth"] = math.inf  # shuffled rows have no drift to raise an alarm
+            state.run(batch, mode, 0, len(taken))
+            state["tuning"][...] = tuning.for_task(model._classify)
         if mode == PREDICT and not model._classify:
             answers[turn, 0] = results["prediction"]
     return answers
@@ -112,20 +120,27 @@ def learn(model: Engine, lessons: Lessons, rng: Any) -> None:
 
 
 def _teach(
-    model: Engine, mode: int, lessons: Lessons, rows: np.ndarray, rng: Any, passes: int = 1
+    model: Engine,
+    mode: int,
+    lessons: Lessons,
+    rows: np.ndarray,
+    rng: Any,
+    passes: int = 1,
+    pace: float = 1.0,
 ) -> None:
     copies = np.ceil(lessons.weights / HEAVIEST).clip(1).astype(np.intp)
     lighter = dataclasses.replace(lessons, weights=lessons.weights / copies)
     repeated = rows.repeat(copies[rows])
-    run(model, mode, lighter, np.concatenate([rng.permutation(repeated) for _ in range(passes)]))
+    order = np.concatenate([rng.permutation(repeated) for _ in range(passes)])
+    run(model, mode, lighter, order, pace)
 
 
-def folds(lessons: Lessons, count: int, share: float, rng: Any) -> list[np.ndarray]:
-    """Sets of about this share of the rows, spread evenly over the targets and over the rows."""
+def folds(lessons: Lessons, count: int, chance: Any, rng: Any) -> list[np.ndarray]:
+    """Sets that hold each row with this chance, or its own; spread evenly over the targets."""
     shuffled = rng.permutation(len(lessons))
     ranked = shuffled[lessons.targets[shuffled].argsort(kind="stable")]
-    phases = (np.arange(len(ranked)) + 0.5) * share
-    return [ranked[(phases + j / count) % 1 < share] for j in range(count)]
+    ends = np.r_[0, np.broadcast_to(chance, len(ranked))[ranked].cumsum()]
+    return [ranked[np.diff((ends + (j + 0.5) / count) // 1) > 0] for j in range(count)]
 
 
 def fit(
@@ -145,7 +160,7 @@ def fit(
     """
     everything = np.arange(len(lessons))
     passes = math.ceil(LEAST_ROUND / max(len(lessons), 30))
-    if not all(0 < len(rows) < len(lessons) for rows in held_out):
+    if len(lessons) < LEAST_ROWS or not all(0 < len(rows) < len(lessons) for rows in held_out):
         max_rounds = 0
     losses: list[float] = []
     best, stalled = [], 0
@@ -161,7 +176,7 @@ def fit(
     for model, state in zip(models, best, strict=False):
         model._state = state
     for model in models:
-        _teach(model, LEARN, lessons, everything, rng, passes)
+        _teach(model, LEARN, lessons, everything, rng, passes, LAST_PACE if losses else 1.0)
         model._name(lessons.parts())
     return losses
 

@@ -130,3 +130,8 @@ def test_partial_fit_compares_weights_across_calls():
     for turn in range(400):
         model.partial_fit([[0.0]], [turn % 2], [9.0 if turn % 2 else 1.0])
     assert model.predict([[0.0]])[0] > 0.65
+
+
+def test_a_truth_table_is_too_small_to_validate_on():
+    X = np.indices((2, 2, 2)).reshape(3, -1).T
+    assert MoEClassifier(random_state=0).fit(X, X.sum(axis=1) % 2).score(X, X.sum(axis=1) % 2) == 1
