@@ -8,6 +8,7 @@ import typer
 
 from onmoe.cli import terminal
 from onmoe.cli.inspecting import inspect
+from onmoe.cli.merging import merge
 from onmoe.cli.predicting import predict
 from onmoe.cli.running import run
 
@@ -17,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, predict, inspect):
+for command in (run, predict, inspect, merge):
     app.command()(command)
 
 # The readers give advice in the words of `streams.read`.

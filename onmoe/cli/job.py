@@ -21,6 +21,8 @@ class Job:
     compare: bool
     resume: Path | None
     from_start: bool
+    workers: int | None
+    scheduler: str | None
     json: bool
     predictions: str | None
     format: str | None

@@ -20,13 +20,18 @@ def notes_of(model: Model | None) -> dict[str, Any]:
     return model.notes.get("run", {}) if model else {}
 
 
-def take_notes(session: Session, stream: Stream, writer: Writer | None) -> None:
-    columns = notes_of(session.model).get("columns", stream.columns)
-    session.model.notes["run"] = {
+def source_notes(model: Model, stream: Stream) -> dict[str, Any]:
+    columns = notes_of(model).get("columns", stream.columns)
+    return {
         "source": stream.name,
         "target": stream.target,
         "columns": [name for name in columns if name not in stream.dropped][:_MOST_COLUMNS],
         "drop": sorted(set(stream.dropped)),
+    }
+
+
+def take_notes(session: Session, stream: Stream, writer: Writer | None) -> None:
+    session.model.notes["run"] = source_notes(session.model, stream) | {
         "position": vars(session.position),
         "scores": vars(session.scores),
         "predictions": writer and writer.mark(),

@@ -38,6 +38,13 @@ def run(
     from_start: Annotated[
         bool, option("With --resume, learn even rows that were read before.", "--from-start")
     ] = False,
+    workers: Annotated[
+        int | None,
+        option("Learn the files apart in this many processes, and merge.", metavar="N", min=1),
+    ] = None,
+    scheduler: Annotated[
+        str | None, option("The same, on a running Dask cluster.", metavar="ADDRESS")
+    ] = None,
     json: options.Json = False,
     predictions: options.Predictions = None,
     format: options.Format = None,
@@ -57,6 +64,10 @@ def run(
 ) -> None:
     """Predict each row of a source, score the prediction, then learn the row."""
     job = Job(**locals())
+    if job.workers or job.scheduler:
+        from onmoe.cli import cluster
+
+        return cluster.run(job)
     from onmoe.cli.training import Training
 
     raise typer.Exit(Training(job).run())

@@ -1,0 +1,48 @@
+"""`onmoe merge`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from onmoe.cli import outputs, terminal
+
+
+def merge(
+    models: Annotated[list[Path], typer.Argument(help="Saved models.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="Where to save the result.", metavar="FILE")
+    ],
+) -> None:
+    """Merge models that were trained apart into one."""
+    import onmoe
+    from onmoe.cli.resuming import notes_of
+    from onmoe.merging.teaching import check
+
+    if len(set(map(outputs.identity, models))) < len(models):
+        raise ValueError("a model is named twice, so its rows would count twice")
+    learners = [onmoe.load(path) for path in models]
+    for path, learner in zip(models, learners, strict=True):
+        check(learner, str(path))
+    notes = _joined([run for learner in learners if (run := notes_of(learner))])
+    outputs.prepare({"--output": output}, models)
+    terminal.compile_engine()
+    merged = onmoe.merge(learners)
+    if notes:
+        merged.notes["run"] = notes
+    merged.save(output)
+    terminal.say(f"the merged model of {merged.n_rows:,} rows is in {output}")
+
+
+def _joined(runs: list[dict[str, Any]]) -> dict[str, Any]:
+    """What later commands need to read a source. A merged model has no place in one."""
+    from streams.readers.base import folded
+
+    if not runs:
+        return {}
+    targets = sorted({run["target"] for run in runs})
+    if len(set(map(folded, targets))) > 1:
+        raise ValueError(f"the models predict different columns: {', '.join(map(repr, targets))}")
+    columns = {name for run in runs for name in run["columns"]}
+    dropped = {name for run in runs for name in run["drop"]} - columns
+    return {"target": targets[0], "columns": sorted(columns), "drop": sorted(dropped)}

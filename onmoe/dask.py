@@ -1,0 +1,113 @@
+"""Training on Dask: each partition teaches a model where it lives, and only models travel."""
+
+import contextlib
+import logging
+import math
+from collections.abc import Hashable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from onmoe.extras import need
+from onmoe.merging.teaching import Model, check, merge
+
+FAN_IN = 32  # the most models in one merge
+_TURN = 1 << 16  # rows that are copied at once to shuffle a partition
+
+
+def fit(model: Model, frame: Any, target: Hashable) -> Model:
+    """A new model that has learned a Dask data frame, on the current client if there is one.
+
+    Each partition is learned once, in shuffled order, by a clone of `model`; rows without a label
+    are left out. What `model` knows already is merged in, and it is left unchanged.
+    """
+    check(model)
+    _check_frame(frame)
+    if target not in frame.columns:
+        raise ValueError(f"The frame has no column {target!r}; it has {list(frame.columns)[:20]}")
+    dask = need("dask", "dask")
+    partitions = frame.to_delayed()
+    learned = [
+        dask.delayed(_learn)(type(model), parameters, partition, target)
+        for parameters, partition in zip(_clones(model, len(partitions)), partitions, strict=True)
+    ]
+    result = merge_in_tree([*learned, model]).compute()
+    if result.n_rows == model.n_rows:
+        raise ValueError(f"The frame has no row with a label in {target!r}")
+    result.seed, result.notes = model.seed, merge([model]).notes
+    return result
+
+
+def predict(model: Any, frame: Any) -> Any:
+    """A lazy Dask series of predictions. Columns that the model does not know are ignored."""
+    return _mapped(model, "predict_many", frame)
+
+
+def predict_proba(model: Any, frame: Any) -> Any:
+    """A lazy Dask data frame of a classifier's probabilities, with a column for each class."""
+    return _mapped(model, "predict_proba_many", frame)
+
+
+def merge_in_tree(models: Sequence[Any]) -> Any:
+    """The delayed merge of delayed models. The tree's shape depends on their number alone."""
+    groups = np.array_split(np.arange(len(models)), math.ceil(len(models) / FAN_IN))
+    merged = [need("dask", "dask").delayed(merge)([models[i] for i in group]) for group in groups]
+    return merge_in_tree(merged) if merged[1:] else merged[0]
+
+
+@contextlib.contextmanager
+def local_cluster(workers: int) -> Iterator[Any]:
+    """A client of so many worker processes, which listen on loopback only and serve no pages."""
+    distributed = need("distributed", "dask", "dask[distributed]")
+    settings: dict[str, Any] = {
+        f"distributed.{role}.http.routes": [] for role in ("scheduler", "worker")
+    }
+    with (
+        need("dask", "dask").config.set(settings),
+        distributed.LocalCluster(
+            n_workers=workers,
+            threads_per_worker=1,
+            host="127.0.0.1",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client
+
+
+def _check_frame(frame: Any) -> None:
+    if not isinstance(frame, need("dask.dataframe", "dask", "dask[dataframe]").DataFrame):
+        raise TypeError(
+            f"frame must be a Dask data frame, not a {type(frame).__module__}."
+            f"{type(frame).__name__}; for rows in memory, use learn_many and predict_many"
+        )
+
+
+def _clones(model: Model, count: int) -> list[dict[str, Any]]:
+    """Parameters with seeds that are fixed now, so that a task gives the same model if rerun."""
+    seed = model._state.count("seed")
+    return [model._get_params() | {"seed": seed + place} for place in range(count)]
+
+
+def _learn(kind: type[Model], parameters: dict[str, Any], rows: Any, target: Hashable) -> Model:
+    model = kind(**parameters)
+    # Shuffled, so that the rows left in memory stand for the whole partition.
+    order = np.random.default_rng(model.seed).permutation(np.flatnonzero(rows[target].notna()))
+    for start in range(0, len(order), _TURN):
+        taken = rows.iloc[order[start : start + _TURN]]
+        model.learn_many(taken.drop(columns=[target]), taken[target])
+    return model
+
+
+def _mapped(model: Any, method: str, frame: Any) -> Any:
+    _check_frame(frame)
+    meta = getattr(model, method)(frame._meta)
+    # One task holds the model, so that it travels once to each worker.
+    shipped = need("dask", "dask").delayed(model.clone(include_attributes=True), pure=False)
+    return frame.map_partitions(_answer, shipped, method, meta=meta)
+
+
+def _answer(rows: Any, model: Any, method: str) -> Any:
+    return getattr(model, method)(rows)

@@ -1,0 +1,212 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from river import linear_model
+
+import onmoe
+from onmoe import MoEClassifier, MoERegressor, values
+from onmoe.cli import main
+from onmoe.merging import recall
+
+
+def trained(kind, X, y, **parameters):
+    model = kind(**{"seed": 1} | parameters)
+    model.learn_many(X, y)
+    return model
+
+
+def plane(rows, seed=0):
+    X = pd.DataFrame(np.random.default_rng(seed).normal(size=(rows, 2)), columns=["a", "b"])
+    return X, X.a * X.b
+
+
+def quadrants(kind, X, y, **parameters):
+    owners = 2 * (X.a > 0) + (X.b > 0)
+    return [trained(kind, X[owners == k], y[owners == k], **parameters) for k in range(4)]
+
+
+def arrays(model):
+    return {name: array.tobytes() for name, array in model._state.saved().items()}
+
+
+@pytest.mark.parametrize("rows", [40, 1500, 4400, 9000])
+def test_remembered_rows_are_the_raw_ones(rows):
+    rng = np.random.default_rng(rows)
+    X = pd.DataFrame(
+        {
+            "offset": rng.normal(1e9, 3, rows),
+            "skewed": rng.lognormal(0, 1.5, rows) * 1e-6,
+            "gaps": np.where(rng.random(rows) < 0.3, np.nan, rng.random(rows)),
+            "fee": rng.choice([0, 0, 0, 0, 0, 0, 0, 1250, 99_999], rows),
+            "flag": rng.random(rows) < 0.3,
+            "constant": 7.0,
+            "zero": 0.0,
+            "late": np.where(np.arange(rows) > 0.8 * rows, rng.integers(1, 9, rows), 3),
+            "town": rng.choice(["ash", "elm"], rows),
+            "site": "north",
+        }
+    )
+    y = rng.normal(-500, 20, rows)
+    state = trained(MoERegressor, X, y)._state
+    lessons, held = recall.remembered(state), recall.held(state)
+    found, table = lessons.values.tocoo(), np.full(lessons.values.shape, np.nan)
+    table[found.row, found.col] = found.data
+    columns = dict(zip(lessons.keys.tolist(), table.T, strict=True))
+    assert len(held) > min(rows - 1, 3000)
+    assert np.quantile(abs(lessons.targets - y[held]), 0.95) < 0.01
+    for name in X.columns[:-2]:
+        ours, true = columns[values.KEYS[name]], X[name].to_numpy(float)[held]
+        close = np.isclose(ours, true, rtol=0, atol=0.05 * np.nanstd(true), equal_nan=True)
+        assert close.mean() > (0.97 if rows > 40 else 0.7), name
+    assert rows == 40 or np.mean(columns[values.KEYS["fee"]] == X.fee[held]) > 0.95
+    for name, category in ("town", "ash"), ("town", "elm"), ("site", "north"):
+        present = ~np.isnan(columns[values.parts(name, category)[0].feature])
+        assert sum(present != (X[name][held] == category)) <= 2  # a first row may be unclear
+
+
+def test_regions_are_joined_where_averaging_fails():
+    (X, y), (queries, truth) = plane(3000), plane(1000, 1)
+    models = quadrants(MoERegressor, X, y)
+    merged = onmoe.merge(models)
+    averaged = np.mean([model.predict_many(queries) for model in models], axis=0)
+    single = trained(MoERegressor, X, y).predict_many(queries)
+    error = np.std(merged.predict_many(queries) - truth)
+    assert error < 1.05 * np.std(single - truth)
+    assert error < 0.3 * np.std(averaged - truth)
+
+
+def test_intervals_still_cover():
+    (X, y), (queries, truth) = plane(4000), plane(2000, 1)
+    noise = np.random.default_rng(2).normal(size=6000)
+    merged = onmoe.merge(quadrants(MoERegressor, X, y + noise[:4000], confidence_level=0.8))
+    bounds = merged.predict_many(queries, with_interval=True)
+    assert 0.7 < (truth + noise[4000:]).between(bounds.lower, bounds.upper).mean() < 0.9
+
+
+def test_other_scales_features_categories_and_classes():
+    sizes = np.random.default_rng(0).uniform(1, 2, 300)
+    small = [{"size": s, "site": "pond"} for s in sizes]
+    large = [{"size": 1e4 * s, "legs": s, "site": "sea"} for s in sizes]
+    labels = [["ant", "bee"][int(s > 1.5)] for s in sizes], [3 + int(s > 1.5) for s in sizes]
+    merged = onmoe.merge(map(trained, [MoEClassifier] * 2, (small, large), labels))
+    assert set(merged.classes) == {"ant", "bee", 3, 4}
+    assert np.mean(merged.predict_many(large) == np.array(labels[1], object)) > 0.9
+    assert np.mean(merged.predict_many(small) == np.array(labels[0], object)) > 0.9
+    assert "legs" in repr(merged.summary())
+
+
+def test_a_region_and_a_class_that_have_left_memory_are_kept():
+    rng = np.random.default_rng(0)
+    centres = {"old": (0, 6), "new": (6, 0), "other": (-6, -6)}
+    X = {name: rng.normal(centre, 1, (1500, 2)) for name, centre in centres.items()}
+    y = ["old"] * 1500 + ["new"] * 1500
+    forgetful = trained(MoEClassifier, np.r_[X["old"], X["new"]], y, memory=256)
+    merged = onmoe.merge([forgetful, trained(MoEClassifier, X["other"], ["other"] * 1500)])
+    for name in centres:
+        assert np.mean(merged.predict_many(X[name]) == name) > 0.95
+
+
+def test_models_count_by_their_rows():
+    X = np.random.default_rng(0).random((5000, 2))
+    models = [
+        trained(MoEClassifier, part, [len(part)] * len(part), memory=1024)
+        for part in (X[:3000], X[3000:4000])
+    ]
+    assert onmoe.merge(models).predict_proba_many(X[4000:])[:, 0].mean() == pytest.approx(
+        0.75, abs=0.1
+    )
+
+
+@pytest.mark.parametrize("delay", [0, 30])
+def test_the_result_is_an_ordinary_model(delay, tmp_path):
+    X, y = plane(1200)
+    y, models = y > 0, [MoEClassifier(delay=delay, seed=seed) for seed in range(3)]
+    for place, model in enumerate(models):
+        model.replay(X[place::4], y[place::4])
+        model.notes = {"unit": "kg", "place": place}
+    before = list(map(arrays, models))
+    merged = onmoe.merge(models)
+    assert list(map(arrays, models)) == before
+    assert arrays(onmoe.merge(models[::-1])) == arrays(merged)
+    assert (merged.n_rows, merged.delay, merged.notes) == (900, delay, {"unit": "kg"})
+    assert repr(merged.summary()) and merged.debug_one({"a": 1, "b": 1})
+
+    merged.save(tmp_path / "merged")
+    loaded = onmoe.load(tmp_path / "merged")
+    assert (loaded.replay(X[3::4], y[3::4]) == merged.replay(X[3::4], y[3::4])).all()
+    again = onmoe.merge([loaded, trained(MoEClassifier, X[:50], y[:50], delay=delay)])
+    queries, truth = plane(500, 1)
+    assert again.n_rows == 1250
+    assert np.mean(again.predict_many(queries) == (truth > 0)) > 0.93
+
+
+def test_size_does_not_grow_with_the_number_of_models():
+    X, y = plane(9600)
+    merged = onmoe.merge(trained(MoERegressor, X[k::32], y[k::32]) for k in range(32))
+    assert len(pickle.dumps(merged)) < 1.2 * len(pickle.dumps(trained(MoERegressor, X, y)))
+
+
+def test_one_trained_model_is_copied():
+    model = trained(MoERegressor, *plane(100))
+    merged = onmoe.merge([MoERegressor(), model])
+    assert arrays(merged) == arrays(model)
+    merged.learn_one({"a": 1}, 2)
+    assert (model.n_rows, onmoe.merge([MoERegressor(), MoERegressor()]).n_rows) == (100, 0)
+
+
+CELLS = st.sampled_from([None, 0, 0, 1, 2.5, -1e12, 1e-300, 1e200, "x", "y", True])
+ROWS = st.lists(st.tuples(st.dictionaries(st.sampled_from("abc"), CELLS), st.integers(0, 3)))
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(st.sampled_from([MoEClassifier, MoERegressor]), st.lists(ROWS, min_size=2, max_size=3))
+def test_any_small_models_merge_into_one_that_loads(tmp_path_factory, kind, parts):
+    models = [kind(seed=1, memory=128) for _ in parts]
+    for model, rows in zip(models, parts, strict=True):
+        for x, y in rows:
+            model.learn_one(x, y)
+    path = tmp_path_factory.getbasetemp() / "small"
+    onmoe.merge(models).save(path)
+    merged = onmoe.load(path)  # which checks every count, and that all is finite
+    assert merged.n_rows == sum(map(len, parts))
+    merged.learn_one({"a": 1}, 1)
+    assert np.isfinite(merged.predict_one({"a": 2, "b": "x"}))
+
+
+@pytest.mark.parametrize(
+    ("models", "reason"),
+    [
+        ([], "no models"),
+        (MoERegressor(), "a list of models"),
+        ([MoERegressor(), MoEClassifier()], "Classifiers and regressors"),
+        ([MoERegressor(), MoERegressor.fast()], "Model 2 of 2 .* no gates"),
+        ([linear_model.LinearRegression()], "LinearRegression; only"),
+        ([MoERegressor(), MoERegressor(delay=3)], "differ in delay"),
+    ],
+)
+def test_refusals_say_why(models, reason):
+    with pytest.raises((TypeError, ValueError), match=reason):
+        onmoe.merge(models)
+
+
+def test_the_command(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    X, y = plane(800)
+    rows = X.assign(y=np.where(y > 0, "same", "opposite"))
+    for name, part in {"a": rows[X.a < 0], "b": rows[X.a > 0], "c": X}.items():
+        part.to_csv(f"{name}.csv", index=False)
+        assert main(["run", f"{name}.csv", "--save", name]) == 0
+    assert main(["merge", "a", "b", "-o", "both"]) == 0
+    assert np.mean(onmoe.load("both").predict_many(X) == rows.y) > 0.95
+    for line in "inspect both", "predict both a.csv", "run a.csv --resume both":
+        assert main(line.split()) == 0
+    refused = {"a b -o a": "overwrite", "a a -o d": "twice", "a c -o d": "different columns"}
+    for line, reason in (refused | {"a a.csv -o d": "a.csv"}).items():
+        capsys.readouterr()
+        assert main(["merge", *line.split()]) == 1
+        assert reason in capsys.readouterr().err
+    assert not (tmp_path / "d").exists()
