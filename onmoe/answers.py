@@ -38,5 +38,5 @@ def labels(X: Any, classes: list[Hashable], codes: np.ndarray) -> Any:
         )
         return native[codes % len(choices)].to_native()
     if kinds in ({int}, {float}, {bool}) and codes.min(initial=0) >= 0:
-        return series(X, np.array(classes)[codes])
-    return series(X, choices[codes])
+        choices = np.array(classes)
+    return series(frame, choices[codes])

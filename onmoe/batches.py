@@ -12,12 +12,14 @@ from typing import Any, Protocol
 
 import narwhals.stable.v2 as nw
 import numpy as np
+from river.utils import dataframe
 
 from onmoe import values
 from onmoe.row import check_width
 from onmoe.values import CATEGORIES, KEYS, Part
 
 _CHUNK_VALUES = 1 << 18
+_SMALL_FRAME = 1 << 20
 _FINITE = functools.partial(operator.ge, sys.float_info.max)
 
 
@@ -33,7 +35,7 @@ class Rows(Protocol):
 
 def read(X: Any) -> Rows:
     if (frame := as_frame(X)) is not None:
-        return _Frame(frame)
+        return _from_frame(frame)
     sparse = sys.modules.get("scipy.sparse")
     if sparse and sparse.issparse(X):
         return _from_sparse(X)
@@ -48,13 +50,15 @@ def read(X: Any) -> Rows:
     if np.ma.is_masked(X):
         array = np.array(X.tolist(), object)
     if array.dtype.kind in "biuf":
-        return _Matrix(array)
+        return _Matrix(array, range(array.shape[1]))
     return _Columns(
         len(array), [p for j, column in enumerate(array.T) for p in _of_objects(j, column)]
     )
 
 
 def as_frame(X: Any) -> nw.DataFrame | None:
+    if X is None or isinstance(X, np.ndarray | list):
+        return None
     frame = nw.from_native(X, eager_only=True, pass_through=True)
     return frame if isinstance(frame, nw.DataFrame) else None
 
@@ -88,28 +92,27 @@ def _table(
 
 
 class _Matrix:
-    """A numeric array, whose features are named 0, 1, 2 and so on."""
-
-    def __init__(self, array: np.ndarray) -> None:
-        check_width(array.shape[1])
+    def __init__(self, array: np.ndarray, names: Sequence[Hashable]) -> None:
+        check_width(len(names))
         if array.dtype.kind == "f" and np.isinf(array).any():
             column = int(np.isinf(array).any(axis=0).argmax())
-            _refuse_infinite(column, array[:, column])
-        self._array = array
-        self._keys = np.array([KEYS[j] for j in range(array.shape[1])], np.int64)
+            _refuse_infinite(names[column], array[:, column])
+        self._array, self._names = array, names
+        self._keys = np.array([KEYS[name] for name in names], np.int64)
 
     def __len__(self) -> int:
         return len(self._array)
 
     def chunk(self, start: int, most: int) -> tuple[slice, dict[str, np.ndarray]]:
-        width = len(self._keys)
-        turn = _turn(start, most, len(self), width)
-        return turn, _table(
-            self._keys, np.ascontiguousarray(self._array[turn], np.float64), width, 1
-        )
+        turn = _turn(start, most, len(self), len(self._keys))
+        if self._array.flags.f_contiguous:
+            numbers = np.ascontiguousarray(self._array[turn].T, np.float64)
+            return turn, _table(self._keys, numbers, 1, turn.stop - start)
+        numbers = np.ascontiguousarray(self._array[turn], np.float64)
+        return turn, _table(self._keys, numbers, len(self._keys), 1)
 
     def parts(self) -> Iterable[Part]:
-        return (Part(key, 0.0, str(j)) for j, key in enumerate(self._keys.tolist()))
+        return (Part(KEYS[name], 0.0, str(name)) for name in self._names)
 
 
 class _Column:
@@ -139,10 +142,16 @@ class _Columns:
         return (part for column in self._columns for part in column.parts)
 
 
-class _Frame(_Columns):
-    def __init__(self, frame: nw.DataFrame) -> None:
-        check_width(len(frame.columns))
-        super().__init__(len(frame), [c for s in frame.iter_columns() for c in _of_series(s)])
+def _from_frame(frame: nw.DataFrame) -> Rows:
+    check_width(len(frame.columns))
+    # Taking a frame apart costs 25 µs a column, which is more than copying a small one.
+    if 0 < math.prod(frame.shape) <= _SMALL_FRAME and all(map(_is_plain, frame.schema.dtypes())):
+        return _Matrix(dataframe.to_numpy(frame), frame.columns)
+    return _Columns(len(frame), [c for series in frame.iter_columns() for c in _of_series(series)])
+
+
+def _is_plain(dtype: Any) -> bool:
+    return dtype.is_float() or dtype.is_integer()
 
 
 def _numeric(part: Part) -> _Column:

@@ -16,7 +16,7 @@ from onmoe import batches, explain, locks, modelfile, targets, values
 from onmoe.kernels import layout
 from onmoe.kernels.handle import Table
 from onmoe.kernels.lanes import padded
-from onmoe.kernels.step import DONE, LEARN, PREDICT, REPLAY
+from onmoe.kernels.step import CRAMPED, DONE, LEARN, PREDICT, REPLAY, UNREAD
 from onmoe.row import RowBuffer
 from onmoe.state import State, compiled_run
 
@@ -69,6 +69,7 @@ class Engine(base.Estimator):
             "concept_budget": self.concepts if memory else 0,
             "memory": memory,
             "delay": self.delay,
+            "horizon": self.delay,
         }
 
     @classmethod
@@ -122,18 +123,25 @@ class Engine(base.Estimator):
 
     def _step(self, x: Any, mode: int, target: float, weight: float) -> None:
         """Run one dict. The caller holds the lock."""
-        row, state = self._row, self._state
-        row.put(x, target, weight)
+        state = self._state
         twin = state.twin or state
-        result = compiled_run()(state.address, twin.address, row.address, mode, 0, 1)
-        if result != DONE:
-            if result >= 0:
-                with self._undoing(mode, already=result > 0):
-                    state.run(row.address, mode, result, 1)
+        result = compiled_run()(
+            state.address, twin.address, self._row.address, mode, id(x), target, weight
+        )
+        if result == DONE:
+            return
+        row, dims = self._row, state.count("dims")
+        if result == UNREAD:
+            row.put(x, target, weight)
+        if result in (UNREAD, CRAMPED):
+            stored = 0 if result == UNREAD else int(row.table.arrays["span"][0])
+            with self._undoing(mode, already=stored):
+                state.run(row.table, mode, stored, 1)
+        if result != UNREAD or state.count("dims") > dims:
             self._name(values.row_parts(x))  # raises if a value is infinite
 
     @contextlib.contextmanager
-    def _undoing(self, mode: int, already: bool = False) -> Iterator[None]:
+    def _undoing(self, mode: int, already: int = 0) -> Iterator[None]:
         """If making room fails or is interrupted, forget the row that wanted it."""
         state = self._state
         before = self.n_rows - already
@@ -183,7 +191,7 @@ class Engine(base.Estimator):
                         arrays["probabilities"] = np.zeros(shape)
                         pieces.append((turn, arrays["probabilities"]))
                     batch = Table(layout.BATCH, results=results[turn], **arrays)
-                    self._state.run(batch.address, mode, 0, turn.stop - done)
+                    self._state.run(batch, mode, 0, turn.stop - done)
                 finally:
                     self._settle_classes()
                 if mode & LEARN and named < (named := self._state.count("dims")):

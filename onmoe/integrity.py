@@ -37,7 +37,7 @@ def check(saved: Arrays, capacities: Mapping[str, int], twin: State | None) -> N
     _check_experts(saved, core)
     require(bool(core["delay"]) == bool(twin), "its delay does not match its arrays")
     if twin:
-        for name in "classify", "hidden", "expert_budget", "concept_budget", "memory":
+        for name in "classify", "horizon", "hidden", "expert_budget", "concept_budget", "memory":
             require(twin["core"][name] == core[name], f"its twin has another {name}")
         require(twin.count("stored") == core["learned"], "its twin is out of step")
         require(bool(twin.count("weight_rows")) == bool(core["weight_rows"]), "its twin is unset")

@@ -2,7 +2,6 @@
 
 import math
 import numbers
-import statistics
 from collections.abc import Callable
 from typing import Any
 
@@ -53,9 +52,6 @@ class MoERegressor(Engine, base.Regressor):
             raise ValueError(f"confidence_level must be between 0 and 1, not {confidence_level}")
         self.confidence_level: float = confidence_level
         super().__init__(experts, hidden, concepts, memory, delay, seed)
-        # Start from normal errors, whose standard deviation is 1.25 times their mean size.
-        normal = statistics.NormalDist().inv_cdf(0.5 + 0.499999 * confidence_level)
-        self._state["core"]["log_margin"] = math.log(1.25 * normal + 1e-9)
 
     def _settings(self) -> dict[str, Any]:
         return super()._settings() | {"miss_rate": 1 - float(self.confidence_level)}

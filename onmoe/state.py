@@ -13,13 +13,16 @@ from onmoe.kernels.lanes import WIDTH, padded
 
 MAX_BYTES = 8 << 30
 
-POWERS_OF_TWO = ("features", "queue", "entries", "count")
+POWERS_OF_TWO = ("features", "classes", "queue", "entries", "count")
+_FIRST = {"features": 16, "weight_rows": 17, "dims": 0, "past_inputs": 0, "queue": 1, "entries": 32}
+_DERIVED = "work", "buckets"  # scratch that describes other arrays, and so goes when they change
+_ITEM_SIZES = {name: np.dtype(kind).itemsize for name, (kind, _) in layout.MODEL.items()}
 
 
 @functools.cache
-def compiled_run() -> Callable[[int, int, int, int, int, int], int]:
+def compiled_run() -> Callable[[int, int, int, int, int, float, float], int]:
     """The row loop without numba's dispatch, which costs as much as a cheap row."""
-    return step.run.compile("int64(int64, int64, int64, int64, int64, int64)")
+    return step.run.compile("int64(int64, int64, int64, int64, int64, float64, float64)")
 
 
 def shapes(core: Any, capacities: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
@@ -63,34 +66,31 @@ def _zeros(shape: tuple[int, ...], dtype: Any) -> np.ndarray:
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
 
 
-def _allocate(saved: Mapping[str, np.ndarray], capacities: Mapping[str, int], own: bool) -> Table:
-    """Arrays of these capacities that hold `saved`; those that are our `own` and fit are reused."""
-    core, wanted = saved["core"], shapes(saved["core"], capacities)
-    size = sum(
-        math.prod(wanted[n]) * np.dtype(kind).itemsize for n, (kind, _) in layout.MODEL.items()
-    )
+def _allocate(table: Table, old: Mapping[str, np.ndarray], capacities: Mapping[str, int]) -> Table:
+    """Fill a table with arrays of these capacities that hold `old`, keeping those that fit."""
+    core = old["core"]
+    wanted = shapes(core, capacities)
+    size = sum(math.prod(wanted[name]) * item for name, item in _ITEM_SIZES.items())
     if size > MAX_BYTES:
         raise ValueError(
             f"{capacities['features']:,} features and {capacities['classes']:,} classes need a "
             f"model of {size >> 30} GB; the limit is {MAX_BYTES >> 30} GB. Use fewer concepts, "
             "experts or hidden units"
         )
-    table = Table(layout.MODEL)
-    for name, (dtype, _) in layout.MODEL.items():
-        old = saved.get(name) if name in layout.SAVED else None
-        if own and old is not None and old.shape == wanted[name]:
-            table.lend(**{name: old})
+    for name, shape in wanted.items():
+        if name in table.arrays and table.arrays[name].shape == shape and name not in _DERIVED:
             continue
-        new = _zeros(wanted[name], dtype)
-        if old is not None and name in ("queue", "entries"):
+        new = _zeros(shape, layout.MODEL[name][0])
+        if name in ("queue", "entries") and name in old:
             end = int(core["stored" if name == "queue" else "entries"])
-            ring = np.arange(max(0, end - len(old)), end)
-            new[ring % len(new)] = old[ring % len(old)]
-        elif old is not None:
-            corner: Any = (*map(slice, old.shape), ...)
-            new[corner] = old
+            ring = np.arange(max(0, end - len(old[name])), end)
+            new[ring % len(new)] = old[name][ring % len(old[name])]
+        elif name in layout.SAVED and name in old:
+            corner: Any = (*map(slice, old[name].shape), ...)
+            new[corner] = old[name]
+        elif name == "tuning":
+            new[...] = tuning.for_task(bool(core["classify"]))
         table.lend(**{name: new})
-    table.lend(tuning=tuning.for_task(bool(core["classify"])))
     return table
 
 
@@ -107,11 +107,11 @@ class State:
         self.twin = twin
         # Scratch must hold any row that waits; beyond that, its width is not part of the model.
         widest = int(saved["queue"]["count"].max()) if "queue" in saved else 0
-        count = 1 << (min(max(widest, 1), layout.MAX_ROW) - 1).bit_length()
+        count = 1 << (min(max(widest, 32), layout.MAX_ROW) - 1).bit_length()
         capacities = {
             name: count if name == "count" else capacities[name] for name in layout.GROWING
         }
-        self._adopt(_allocate(saved, capacities, own=False), capacities)
+        self._adopt(_allocate(Table(layout.MODEL), saved, capacities), capacities)
         if twin:
             twin._grow(count)
 
@@ -122,8 +122,9 @@ class State:
             core[name] = value
         twin = cls.blank(**settings | {"delay": 0}) if settings["delay"] else None
         nets = layout.CONCEPT_NET + 1 if settings["memory"] else 1
-        capacities = dict.fromkeys(layout.GROWING, 1) | {"dims": 0, "past_inputs": 0, "nets": nets}
-        return cls({"core": core}, capacities, twin)
+        return cls(
+            {"core": core}, _FIRST | {"nets": nets, "classes": 1 + settings["classify"]}, twin
+        )
 
     def _adopt(self, table: Table, capacities: dict[str, int]) -> None:
         # One call, so that an interrupt cannot leave the address pointing at freed arrays.
@@ -147,16 +148,16 @@ class State:
     def count(self, field: str) -> int:
         return int(self["core"][field])
 
-    def run(self, batch: int, mode: int, start: int, stop: int) -> int:
-        """Run rows of the batch at this address, making room as needed; return `step`'s result."""
-        while (
-            result := compiled_run()(
-                self.address, (self.twin or self).address, batch, mode, start, stop
-            )
-        ) >= 0:
-            start = result
+    def run(self, batch: Table, mode: int, start: int, stop: int) -> None:
+        """Run rows of a batch, making room as needed."""
+        batch.lend(span=np.array([start, stop]))
+        while self._call(batch, mode) == step.CRAMPED:
             self._grow(0)
-        return result
+
+    def _call(self, batch: Table, mode: int) -> int:
+        return compiled_run()(
+            self.address, (self.twin or self).address, batch.address, mode, 0, 0, 0
+        )
 
     def _grow(self, least_count: int) -> None:
         capacities, asked = dict(self.capacities), self["work"]["wanted"].item()
@@ -172,7 +173,7 @@ class State:
         if self.twin:
             self.twin._grow(capacities["count"])
         if capacities != self.capacities:
-            self._adopt(_allocate(self.table.arrays, capacities, own=True), capacities)
+            self._adopt(_allocate(self.table.copy(), self.table.arrays, capacities), capacities)
 
     def withdraw(self) -> None:
         """Take back the row that was queued last."""

@@ -39,7 +39,9 @@ def label(value: Any) -> Hashable:
 
 def _column(name: str, given: Any, rows: int) -> Any:
     """A narwhals series or a vector with one value a row."""
-    column = nw.from_native(given, series_only=True, pass_through=True)
+    column = given
+    if not isinstance(given, np.ndarray | list):
+        column = nw.from_native(given, series_only=True, pass_through=True)
     if not isinstance(column, nw.Series):
         if isinstance(given, list | tuple):
             column = np.fromiter(given, object, len(given))

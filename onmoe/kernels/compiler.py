@@ -122,11 +122,13 @@ def inlined(function: Function) -> Function:
     return kernel(function, inline=True)
 
 
-def entry(function: Callable[..., Any]) -> Any:
-    """Compile a function for calls from Python: cached on disk, and run without the GIL."""
+def entry(function: Callable[..., Any] | None = None, holding_gil: bool = False) -> Any:
+    """Compile a function for calls from Python, and cache it on disk."""
+    if function is None:
+        return functools.partial(entry, holding_gil=holding_gil)
     # numba's cache watches only the caller's own file, so the name carries all the others.
     function.__qualname__ += f"_{_SOURCES}"
-    compiled = numba.jit(nogil=True, **_OPTIONS)(function)
+    compiled = numba.jit(nogil=not holding_gil, **_OPTIONS)(function)
     with contextlib.suppress(RuntimeError):  # nowhere is writable
         compiled.enable_caching()
     return compiled

@@ -13,6 +13,7 @@ from onmoe.kernels.layout import CONCEPT_BORN, CONCEPT_NET, CONCEPT_RETURNED, SP
 
 # A surprise of this many times the usual one, plus SLACK, raises no alarm.
 ALLOWANCE, FIT_ALLOWANCE, SLACK = 1.4, 1.65, 0.19
+PROBE = 2.0  # the alarm at which stored concepts are tried
 NOVELTY = 38.0  # the alarm at which a new concept is born
 USUAL_ROWS = 300
 KEEPSAKE_ROWS = 8192
@@ -35,7 +36,8 @@ def choose(m: Handle, target: float) -> None:
     # A student that beats its own average shows a change too mild to raise the loss by much.
     lead = tuning.student_lead * (surprise - net.surprise(m, STUDENT_NET, target, usual))
     excess = surprise - ALLOWANCE * _usual_surprise(m, usual) - SLACK
-    current.alarm = max(0.0, current.alarm + excess + lead) if current.rows > tuning.youth else 0.0
+    grown = current.rows > tuning.youth + 4 * core.horizon
+    current.alarm = max(0.0, current.alarm + excess + lead) if grown else 0.0
     current.rows += 1
     current.worth, current.last_used = current.rows, core.learned
     if current.alarm <= shared.PAUSE:
@@ -44,7 +46,7 @@ def choose(m: Handle, target: float) -> None:
 
     for j in range(core.concepts):
         other = m.concepts[j]
-        if j != core.concept and (current.alarm > 0 or other.evidence > 0):
+        if j != core.concept and (current.alarm > PROBE or other.evidence > 0):
             shared.evaluate(m, CONCEPT_NET + j, shared.CURRENT, SPARE)
             advantage = surprise - net.surprise(m, SPARE, target, usual)
             other.evidence = max(0.0, other.evidence + advantage - INERTIA)

@@ -4,7 +4,7 @@ import numpy as np
 
 from onmoe.kernels import gaussian, net, routing
 from onmoe.kernels.compiler import inlined, kernel
-from onmoe.kernels.gaussian import HEADER, MASS, MEAN, UNSEEN
+from onmoe.kernels.gaussian import HEADER, MASS, MEAN, PRECISION, UNSEEN
 from onmoe.kernels.handle import Handle
 from onmoe.kernels.lanes import block_count, blocks, first_lane, log, spread
 from onmoe.kernels.layout import DENSITY, NOW
@@ -33,8 +33,10 @@ def consult(m: Handle, experts: int) -> None:
 
 
 @inlined
-def is_stale(g: np.ndarray) -> bool:
-    return g[HEADER, UNSEEN] > STALE * g[HEADER, MASS]
+def is_stale(m: Handle, g: np.ndarray) -> bool:
+    """Whether to invert its covariance again. Wide ones cost more, so they wait longer."""
+    unset = g[PRECISION, 0] == 0 if m.core.dims else False
+    return unset or g[HEADER, UNSEEN] > STALE * g[HEADER, MASS] + m.core.dims / 12
 
 
 @kernel
@@ -47,7 +49,7 @@ def learn(m: Handle, e: int, label: int, weight: float) -> None:
     counts[label] += weight
     pool_covariance(m, g)
     gaussian.absorb(g, m.core.dims, m.views[NOW], 0.0, weight, WINDOW)
-    if is_stale(g):
+    if is_stale(m, g):
         routing.refresh(m, g, SHRINKAGE, FLOOR)
 
 

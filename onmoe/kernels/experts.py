@@ -75,7 +75,7 @@ def learn(m: Handle, target: float, weight: float, chosen: np.ndarray) -> None:
     else:
         density.pool_covariance(m, gate)
     gaussian.absorb(gate, core.dims, m.views[NOW], 0.0, weight, density.WINDOW)
-    if density.is_stale(gate):
+    if density.is_stale(m, gate):
         routing.refresh(m, gate, routing.SHRINKAGE, routing.FLOOR)
     births.consider(m, e)
     routing.maintain(m)

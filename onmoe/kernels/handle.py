@@ -4,6 +4,7 @@ A compiled call costs 33 ns for each array that it is given, which is more than 
 So Python keeps a table of addresses and shapes, and a kernel reads `m.weights` from it.
 """
 
+import copy
 from collections.abc import Mapping
 from typing import Any
 
@@ -85,10 +86,17 @@ class Table:
         self.arrays: dict[str, np.ndarray] = {}
         self.lend(**arrays)
 
+    def copy(self) -> "Table":
+        other = copy.copy(self)
+        other._words, other.arrays = self._words.copy(), dict(self.arrays)
+        other.address = other._words.ctypes.data
+        return other
+
     def lend(self, **arrays: np.ndarray) -> None:
         for name, array in arrays.items():
             dtype, axes = self._specs[name]
             if array.dtype != dtype or array.ndim != len(axes) or not array.flags.c_contiguous:
                 raise TypeError(f"{name} is not laid out as the kernels expect")
+            # The old array stays alive until the table no longer points to it.
+            self.arrays[name], _ = array, self.arrays.get(name)
             self._words[self._places[name], : 1 + array.ndim] = array.ctypes.data, *array.shape
-            self.arrays[name] = array

@@ -102,7 +102,7 @@ def has_room(m: Handle) -> bool:
 
 
 @inlined
-def store(m: Handle, target: float, weight: float) -> None:
+def store(m: Handle, target: float, weight: float) -> QueuedRow:
     core, waiting, entries, row = m.core, queued(m, m.core.stored), m.entries, m.row
     start, count = core.entries, m.work.count
     waiting.start, waiting.count = start, count
@@ -113,3 +113,4 @@ def store(m: Handle, target: float, weight: float) -> None:
         core.labels = max(core.labels, int(target) + 1)
     core.entries += count
     core.stored += 1
+    return waiting

@@ -89,7 +89,16 @@ FEATURE = _record(
     dim="i1",  # 1 + its dimension of the view, negated if it enters negated; 0 for none
     scale=SCALE,
 )
-QUEUED_ROW = _record(start="i8", count="i8", target="f8", weight="f8")
+QUEUED_ROW = _record(
+    start="i8",
+    count="i8",
+    target="f8",
+    weight="f8",
+    # What the model made of the row. A twin cannot find that out, so it is told.
+    error="f4",  # of the served prediction, in units of the target's spread; -1 if unknown
+    missed="i4",  # whether the served interval missed
+    pools=("f4", (CONTEXTS, len(MEMBERS))),
+)
 PAST_ROW = _record(
     start="i4", count="i4", target="f4", weight="f4", energy="f4", concept="i4", experts=("i2", K)
 )
@@ -119,6 +128,7 @@ CORE = _record(
     concept_budget="i8",
     memory="i8",
     delay="i8",
+    horizon="i8",  # rows ahead that it must predict: the delay, which a twin has too
     without="i8",
     miss_rate="f8",
     seed="u8",
@@ -255,6 +265,19 @@ MODEL = SAVED | SCRATCH
 attach_model = attacher("Model", MODEL)
 
 RESULT = _record(prediction="f8", margin="f8", expert="i4", concept="i4")
+KNOWN = (
+    "dict",
+    "str",
+    "int",
+    "bool",
+    "float",
+    "float64",
+    "float32",
+    "int64",
+    "none",
+    "keys",
+    "categories",
+)
 # Rows on their way in. Without `offsets` they are a table, in which row i has `keys[j]` with the
 # value at `i * steps[0] + j * steps[1]`. With them, it has the keys and values from `offsets[i]`.
 BATCH: dict[str, Spec] = {
@@ -266,5 +289,10 @@ BATCH: dict[str, Spec] = {
     "weights": ("f8", ("rows",)),
     "results": (RESULT, ("rows",)),
     "probabilities": ("f8", ("rows", "classes")),
+    "span": ("i8", ("pair",)),  # the next row to run, and the row to stop at
+    # For reading a dict: addresses of types and memos, and of the names that `keys` stand for
+    "known": (_record(**dict.fromkeys(KNOWN, "i8")), ()),
+    "names": ("i8", ("keys",)),
+    "cursor": ("i8", ("four",)),
 }
 attach_batch = attacher("Batch", BATCH)

@@ -40,7 +40,7 @@ def consult(m: Handle) -> None:
 def learn(m: Handle, target: float, weight: float) -> None:
     core, view, stream = m.core, m.views[NOW], m.stream
     gaussian.absorb(stream, core.dims, view, 0.0 if core.classify else target, weight, WINDOW)
-    if density.is_stale(stream):
+    if density.is_stale(m, stream):
         ridge = m.tuning.linear_floor + m.tuning.linear_ridge / stream[HEADER, MASS]
         gaussian.refresh(stream, core.dims, stream, 0.0, ridge)
     if not core.classify:
@@ -51,8 +51,8 @@ def learn(m: Handle, target: float, weight: float) -> None:
         direction[d] = gaussian.solve(stream, core.dims, view, stream[MEAN], d)
         leverage += direction[d] * (blocks(view)[d] - blocks(stream)[MEAN, d])
         shift += direction[d] * blocks(stream)[MEAN, d]
-    rows = min(m.concepts[core.concept].rows, PATIENCE) / RATE
-    rate = weight / (rows + DAMPING * weight * (1 + max(total(leverage), 0.0)))
+    rows = max(min(m.concepts[core.concept].rows, PATIENCE), min(3 * core.horizon, core.learned))
+    rate = weight / (rows / RATE + DAMPING * weight * (1 + max(total(leverage), 0.0)))
     for c in range(core.classes):
         error = (c == int(target)) - m.linear_opinion[c]
         if abs(error) > net.NEGLIGIBLE:

@@ -37,7 +37,6 @@ from onmoe.kernels.layout import (
 
 EMPTY = 1e20
 SHARPNESS = np.float32(2.2)
-SEARCHED_SHARE = 2  # the newer half
 
 
 @inlined
@@ -54,7 +53,7 @@ def plan_room(m: Handle) -> None:
     if 8 * held >= 7 * core.memory or size >= MEMORY_INPUTS:
         wanted = most
     elif wanted > size:
-        wanted = max(wanted, min(2 * size, size * core.memory // (held + 1)))
+        wanted = max(wanted, 64 * most, min(4 * size, size * core.memory // (held + 1)))
     m.work.wanted.past_inputs = wanted
 
 
@@ -118,13 +117,16 @@ def _nearer(distance: Lanes, where: Lanes, other: Lanes, elsewhere: Lanes) -> tu
 
 @kernel
 def consult(m: Handle) -> None:
-    """Search back from the newest row. Each lane keeps the nearest of the rows that it sees."""
+    """Search the newer half of memory, or a quarter if the view is wide.
+
+    Each lane keeps the nearest of the rows that it sees.
+    """
     core, points, metric, scaled = m.core, blocks(m.points), m.metric, m.views[PAST]
     dims, newest = core.dims, (core.learned - 1) // GROUP
     for block in range(block_count(dims)):
         blocks(scaled)[block] = blocks(m.views[NOW])[block] * blocks(metric)[block]
     nearest, where = spread(EMPTY), spread(0.0)
-    groups = min(newest + 1, max(len(points) // SEARCHED_SHARE, 2))
+    groups = min(newest + 1, max(len(points) // (2 * block_count(max(dims, 1))), 2))
     for age in range(groups):
         place = (newest - age) & (len(points) - 1)
         group = points[place]

@@ -18,6 +18,7 @@ from onmoe.kernels import (
     shared,
 )
 from onmoe.kernels.compiler import inlined, kernel
+from onmoe.kernels.gaussian import MEAN
 from onmoe.kernels.handle import Handle
 from onmoe.kernels.intake import QueuedRow
 from onmoe.kernels.lanes import block_count, blocks
@@ -63,6 +64,8 @@ def start(m: Handle) -> None:
         net.initialise(m, m.local_weights[e, 0], -5, tuning.initial_bias)
         net.initialise(m, m.local_heads[e, 0], -6, tuning.initial_head)
     pool.start(m)
+    if not core.classify:
+        noise.start(m)
 
 
 @inlined
@@ -115,17 +118,39 @@ def _standardised(m: Handle, target: float) -> float:
 
 
 @kernel
-def judge(m: Handle, witness: Handle, target: float, weight: float) -> None:
-    """Teach the pool and the interval from opinions that were formed without this row."""
-    core = m.core
+def _judge(m: Handle, witness: Handle, target: float, weight: float) -> tuple[float, bool]:
+    """Teach the pool from opinions that were formed without this row.
+
+    Returns a regressor's error, or -1 if that has no scale yet, and whether its interval missed.
+    """
+    core, error, missed = m.core, -1.0, False
     if witness.core.learned == 0 or (core.classify and target >= witness.core.classes):
-        return
+        return error, missed
+    if not core.classify and core.target.inverse:
+        off = abs(target - estimate(witness))
+        error, missed = min(off * core.target.inverse, 1e6), off > noise.margin(witness)
     if core.delay:
         pool.combine(m, witness)
-    if not core.classify and core.target.inverse:
-        noise.learn(m, abs(target - estimate(witness)) * core.target.inverse, weight)
     if core.classify or witness.core.learned > 4:
         pool.learn(m, witness, _standardised(witness, target), weight)
+    return error, missed
+
+
+@inlined
+def report(m: Handle, learned: QueuedRow, told: QueuedRow) -> None:
+    """Write what the model made of a row into its twin's copy."""
+    told.error, told.missed = learned.error, learned.missed
+    for context in range(len(m.pools)):
+        for member in range(told.pools.shape[1]):
+            told.pools[context, member] = m.pools[context, MEAN, member]
+
+
+@inlined
+def validate(m: Handle, target: float, weight: float) -> None:
+    """Teach only the pool and the interval, from a row that the members never learn."""
+    error, missed = _judge(m, m, target, min(weight, MAX_WEIGHT))
+    if error >= 0:
+        noise.learn(m, error, missed, min(weight, MAX_WEIGHT))
 
 
 @inlined
@@ -159,8 +184,14 @@ def learn(m: Handle, witness: Handle) -> bool:
         return False
     core.mean_weight += (waiting.weight - core.mean_weight) / min(core.learned + 1, 1000)
     weight = min(max(waiting.weight / core.mean_weight, 1e-9), MAX_WEIGHT)
-    if not core.without >> POOL_LEARNING & 1:
-        judge(m, witness, waiting.target, weight)
+    if core.delay != core.horizon:  # a twin, which stays exactly as the model once was
+        pool.assume(m, waiting.pools)
+    elif core.without >> POOL_LEARNING & 1:
+        waiting.error = -1.0
+    else:
+        waiting.error, waiting.missed = _judge(m, witness, waiting.target, weight)
+    if waiting.error >= 0:
+        noise.learn(m, waiting.error, waiting.missed, weight)
 
     changed = work.unsettled and features.settle(m)
     features.observe(m)

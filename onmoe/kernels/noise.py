@@ -24,6 +24,12 @@ def _level(m: Handle) -> int:
     return int((m.pooled[0] / (1.5 + abs(m.pooled[0])) + 1) * (LEVELS / 2)) & (LEVELS - 1)
 
 
+@inlined
+def start(m: Handle) -> None:
+    """About right for normal errors."""
+    m.core.log_margin = 0.5 * math.log(1e-9 - 2 * math.log(m.core.miss_rate))
+
+
 @kernel
 def consult(m: Handle) -> None:
     core, inputs, noise = m.core, m.inputs, m.noise
@@ -37,15 +43,17 @@ def consult(m: Handle) -> None:
 
 @inlined
 def margin(m: Handle) -> float:
-    """Half the interval, in units of the target's spread. It is wider while rows are few."""
-    return m.work.noise * math.exp(m.core.log_margin) * (1 + 3 / max(m.core.target.count, 1.0))
+    """Half the interval, in the target's units. It is wider while rows are few."""
+    target = m.core.target
+    factor = first_lane(exp(m.core.log_margin)) * (1 + 3 / max(target.count, 1.0))
+    return m.work.noise * factor * math.sqrt(target.variance)
 
 
 @kernel
-def learn(m: Handle, error: float, weight: float) -> None:
+def learn(m: Handle, error: float, missed: bool, weight: float) -> None:
     core, inputs, gains, noise = m.core, m.inputs, m.gains, m.noise
-    missed = error > margin(m)
-    rate = max(CONFORMAL_RATE, 1 / math.sqrt(core.learned + 1.0))
+    # Feedback that comes late must be gentle, or it overshoots.
+    rate = max(CONFORMAL_RATE, 1 / math.sqrt(core.learned + 1.0)) / (1 + core.horizon / 50)
     core.log_margin = min(
         max(core.log_margin + rate * weight * (missed - core.miss_rate), -3.0), 5.0
     )
@@ -56,7 +64,7 @@ def learn(m: Handle, error: float, weight: float) -> None:
     ):
         return
     # Late labels would show this term neighbours that the served interval could not have known.
-    if not core.delay:
+    if not core.horizon:
         core.volatility = VOLATILITY_DECAY * core.volatility + VOLATILITY_RATE * surplus
     core.level_noise[_level(m)] += TERM_RATE * surplus
     if core.expert_budget:

@@ -67,6 +67,13 @@ def start(m: Handle) -> None:
 
 
 @inlined
+def assume(m: Handle, weights: np.ndarray) -> None:
+    for context in range(len(m.pools)):
+        for member in range(weights.shape[1]):
+            m.pools[context, MEAN, member] = weights[context, member]
+
+
+@inlined
 def restate(m: Handle) -> None:
     """Put opinions in the form that is pooled: log probabilities, or offsets from the base."""
     core, opinions, base = m.core, m.opinions, base_member(m)
@@ -129,7 +136,9 @@ def learn(m: Handle, witness: Handle, target: float, weight: float) -> None:
     step = pull * (m.tuning.pool_rate * pace * error / (1 + pace * leverage))
     blocks(pool)[MEAN, 0] += step
     drift[0] = drift[0] * (1 - 1 / DRIFT_ROWS) + step
-    gaussian.scatter(pool, members, m.slope, zeros, 1 - 1 / WINDOW, weight)
+    # What the latest labels say about the members is of no use to a prediction far ahead.
+    window = WINDOW + 10 * core.horizon
+    gaussian.scatter(pool, members, m.slope, zeros, 1 - 1 / window, weight)
     pool[HEADER, UNSEEN] += leverage + 0.01
     if pool[HEADER, UNSEEN] > 0.5:
         _refresh(m, pool)

@@ -45,7 +45,7 @@ def average(m: Handle) -> None:
     concept, n = m.concepts[core.concept], CONCEPT_NET + core.concept
     if concept.alarm > PAUSE:
         return
-    window = min(1 + concept.rows * tuning.average_share, tuning.average_rows)
+    window = min(1 + concept.rows * tuning.average_share, tuning.average_rows + 2 * core.horizon)
     stride = min(core.weight_rows, max(int(m.work.inputs * min(max(1.0, 100 / window), 4.0)), 8))
     start = core.averaged_row
     stop = min(start + stride, core.weight_rows)

@@ -1,8 +1,6 @@
 """The one compiled loop, which serves dicts, frames and replay."""
 
-import math
-
-from onmoe.kernels import features, intake, mixture, noise
+from onmoe.kernels import cpython, features, intake, mixture, noise
 from onmoe.kernels.compiler import entry, inlined
 from onmoe.kernels.handle import Handle
 from onmoe.kernels.layout import attach_batch, attach_model
@@ -10,29 +8,41 @@ from onmoe.kernels.layout import attach_batch, attach_model
 # Modes. JUDGE teaches only the pool and the interval, from rows that the members never learn.
 PREDICT, LEARN, JUDGE = 1, 2, 4
 REPLAY = PREDICT | LEARN
-# Results. WIDENED is DONE, with a new dimension in the view.
-DONE, WIDENED, INFINITE = -1, -2, -3
+# Results. WIDENED is DONE, with a new dimension in the view. After CRAMPED, the batch resumes
+# once the model has been given more room. UNREAD is a dict that Python has to unpack.
+DONE, WIDENED, CRAMPED, INFINITE, UNREAD = range(5)
 
 
-@entry
-def run(model: int, twin: int, rows: int, mode: int, start: int, stop: int) -> int:
-    return _run(attach_model(model), attach_model(twin), attach_batch(rows), mode, start, stop)
+@entry(holding_gil=True)
+def run(model: int, twin: int, rows: int, mode: int, x: int, target: float, weight: float) -> int:
+    """Run the dict at address `x` or, if that is 0, the batch's span without the GIL."""
+    batch, thread = attach_batch(rows), 0
+    if not x:
+        thread = cpython.release_gil()
+    elif cpython.read_dict(batch, x):
+        batch.targets[0], batch.weights[0], batch.span[0], batch.span[1] = target, weight, 0, 1
+    else:
+        return UNREAD
+    result = _run(attach_model(model), attach_model(twin), batch, mode)
+    cpython.take_gil(thread)
+    return result
 
 
 @inlined
-def _run(m: Handle, twin: Handle, batch: Handle, mode: int, start: int, stop: int) -> int:
-    """Returns a result, or the row to resume from once the model has been given more room."""
+def _run(m: Handle, twin: Handle, batch: Handle, mode: int) -> int:
+    start, stop = batch.span[0], batch.span[1]
     held, dims = m.core.delay if mode == REPLAY else 0, m.core.dims
     _index(m)
     _index(twin)
     for i in range(start, stop + 1):
+        batch.span[0] = i
         if mode & LEARN and not _learn_due(m, twin, held, i > start):
-            return i
+            return CRAMPED
         if i == stop:
             break
         m.work.wanted.count = intake.extent(batch, i)[1]
         if m.work.wanted.count > len(m.row):
-            return i
+            return CRAMPED
         if not intake.take(m, batch, i):
             return INFINITE
         if mode != LEARN and m.core.learned:
@@ -40,11 +50,11 @@ def _run(m: Handle, twin: Handle, batch: Handle, mode: int, start: int, stop: in
         if mode & PREDICT:
             _answer(m, batch, i)
         if mode == JUDGE and batch.weights[i] > 0:
-            mixture.judge(m, m, batch.targets[i], min(batch.weights[i], mixture.MAX_WEIGHT))
+            mixture.validate(m, batch.targets[i], batch.weights[i])
             m.work.consulted = False
         if mode & LEARN and batch.weights[i] > 0:
             if not intake.has_room(m):
-                return i
+                return CRAMPED
             intake.store(m, batch.targets[i], batch.weights[i])
     return DONE if m.core.dims == dims else WIDENED
 
@@ -85,7 +95,8 @@ def _learn_due(m: Handle, twin: Handle, held: int, taken: bool) -> bool:
         if not mixture.learn(m, twin):
             return False
         if core.delay:
-            intake.store(twin, waiting.target, waiting.weight)
+            told = intake.store(twin, waiting.target, waiting.weight)
+            mixture.report(m, waiting, told)
             twin.work.consulted = False  # its opinions were pooled by other weights than its own
     return True
 
@@ -105,4 +116,4 @@ def _answer(m: Handle, batch: Handle, i: int) -> None:
             batch.probabilities[i, c] = pooled[c] / mass
     else:
         result.prediction = mixture.estimate(m)
-        result.margin = noise.margin(m) * math.sqrt(core.target.variance)
+        result.margin = noise.margin(m)

@@ -1,7 +1,11 @@
 """Dicts, frames and arrays all go through one row step."""
 
+import collections
 import datetime
+import decimal
+import json
 import random
+import types
 
 import numpy as np
 import pandas as pd
@@ -146,6 +150,42 @@ def test_no_prediction_depends_on_its_own_label_or_a_later_row(kind, delay, row)
     )
     assert list(honest[: row + 1]) == list(tampered[: row + 1])
     assert list(honest) != list(tampered)
+
+
+def test_the_twin_is_the_model_as_it_was(kind):
+    X, y = stream(kind, 3000)
+    model, earlier = kind(seed=1, delay=100), kind(seed=1, delay=100)
+    model.learn_many(X, y)
+    earlier.learn_many(
+        X[: model._state.twin.count("learned")], y[: model._state.twin.count("learned")]
+    )
+    model._state = model._state.twin
+    assert np.array_equal(model.trace(X), earlier.trace(X))
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x: x,
+        collections.OrderedDict,
+        types.MappingProxyType,
+        lambda x: json.loads(json.dumps(x)),
+        lambda x: {name: np.array(value)[()] for name, value in x.items()},
+        lambda x: x | {"count": decimal.Decimal(x["count"])},
+    ],
+)
+def test_any_mapping_and_scalar_type_is_read_alike(kind, convert):
+    draw = random.Random(0)
+    rows = [
+        {"size": draw.random(), "count": draw.choice([-1, 2**63, 7]), "open": draw.random() < 0.5}
+        | {
+            f"word {draw.randrange(40)}": draw.choice([1, "often", 2.5])
+            for _ in range(draw.randrange(30))
+        }
+        for _ in range(300)
+    ]
+    y = [int(x["size"] * 3) for x in rows]
+    assert loop(kind(seed=1), map(convert, rows), y) == list(kind(seed=1).replay(rows, y))
 
 
 def test_the_order_of_keys_changes_nothing(kind):

@@ -76,6 +76,14 @@ def test_intervals_cover_in_quiet_and_in_noisy_parts(level, delay):
     )
 
 
+def test_intervals_cover_when_late_labels_are_autocorrelated():
+    X, y = stream(onmoe.MoERegressor, 15_000)
+    y += np.convolve(np.random.default_rng(1).normal(size=len(y)), 0.9 ** np.arange(60), "same")
+    model = onmoe.MoERegressor(confidence_level=0.9, delay=48, seed=1)
+    lower, _, upper = model.replay(X, y, with_interval=True).T
+    assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(0.9, abs=0.01)
+
+
 def test_explanations_use_the_users_names_and_units():
     random, model = np.random.default_rng(0), onmoe.MoERegressor(seed=1)
     rows = [

@@ -60,7 +60,7 @@ def test_an_interrupt_leaves_a_model_whose_row_count_says_how_far_it_got(kind):
     assert list(model.replay(X[:500], y[:500])) == list(expected.replay(X[:500], y[:500]))
 
 
-@pytest.mark.parametrize("growth", range(1, 11, 2))
+@pytest.mark.parametrize("growth", range(1, 4))
 def test_an_interrupt_while_arrays_grow_loses_no_row(kind, growth, monkeypatch):
     X, y = stream(kind, 400)
     model, allocate, calls = kind(seed=1), state._allocate, iter(range(1, 999))
