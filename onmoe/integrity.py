@@ -85,6 +85,8 @@ def _check_counts(core: Any, capacities: Mapping[str, int]) -> None:
         "experts": (min(core["expert_budget"], started), core["expert_budget"]),
         "concepts": (started * full, concepts),
         "concept": (0, max(core["concepts"] - 1, 0)),
+        "former": (0, max(core["concepts"] - 1, 0)),
+        "former_share": (0, full),
         "oldest": (max(core["learned"] - core["memory"], 0) * full, core["learned"]),
         "past_end": (0, capacities["past_inputs"]),
         "alarm_since": (0, core["learned"]),

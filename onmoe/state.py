@@ -44,6 +44,7 @@ def shapes(core: Any, capacities: Mapping[str, int]) -> dict[str, tuple[int, ...
         "outputs": padded(capacities["classes"]),
         "width": hidden + padded(capacities["classes"]),
         "noise_rows": 0 if classify else capacities["weight_rows"],
+        "handover_rows": capacities["weight_rows"] if memory else 0,
         "memory": memory,
         "groups": memory // layout.GROUP,
         "concepts": concepts,

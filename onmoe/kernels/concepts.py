@@ -4,7 +4,7 @@ Each concept keeps two cumulative sums. Its alarm adds up how much worse than us
 its evidence how much better than the concept in charge.
 """
 
-from onmoe.kernels import net, shared
+from onmoe.kernels import handover, net, shared
 from onmoe.kernels.competition import k_best
 from onmoe.kernels.compiler import inlined, kernel
 from onmoe.kernels.handle import Handle
@@ -15,9 +15,10 @@ from onmoe.kernels.layout import CONCEPT_BORN, CONCEPT_NET, CONCEPT_RETURNED, SP
 ALLOWANCE, FIT_ALLOWANCE, SLACK = 1.4, 1.65, 0.19
 PROBE = 2.0  # the alarm at which stored concepts are tried
 NOVELTY = 38.0  # the alarm at which a new concept is born
+DISLOYALTY = -2.5  # log odds at first that a concept is still right after another returns
 USUAL_ROWS = 300
 KEEPSAKE_ROWS = 8192
-INERTIA = 0.1  # nats a row by which another concept must be better
+INERTIA = 0.03  # nats a row by which another concept must be better
 
 
 @inlined
@@ -89,6 +90,8 @@ def _vacate(m: Handle) -> int:
     for place in range(len(m.memory)):
         if m.memory[place].concept == m.best[0]:
             m.memory[place].concept = -1
+    if m.best[0] == core.former:
+        core.former_share = 0.0
     return m.best[0]
 
 
@@ -100,6 +103,8 @@ def _hand_over(m: Handle, concept: int, event: int) -> None:
         m.concepts[j].evidence = m.concepts[j].alarm = 0.0
     for row in range(max(core.oldest, core.alarm_since), core.learned):
         m.memory[row & (len(m.memory) - 1)].concept = concept
+    if concept != core.concept:
+        handover.begin(m, core.concept, m.tuning.loyalty if event == CONCEPT_BORN else DISLOYALTY)
     core.concept = concept
     m.concepts[concept].last_used = core.learned
     note(m, event, concept)

@@ -48,7 +48,7 @@ CALM, JUST_RETURNED = range(CONTEXTS := 2)
 # The shared nets, where concept j is net CONCEPT_NET + j, and their rows of `activations`.
 TRACKER_NET, STUDENT_NET, CONCEPT_NET = range(3)
 # Further rows of `activations`. The i-th expert reached has REACHED + i.
-SPARE, REACHED = 3, 4
+SPARE, FORMER, REACHED = 3, 4, 5
 # Rows of `views`: the current row, a row from memory, and working space.
 NOW, PAST, TEMPORARY = range(3)
 EVENT_KINDS = ("expert born", "expert recycled", "concept born", "concept returned", "rescaled")
@@ -152,6 +152,7 @@ CORE = _record(
     oldest="i8",  # the first row that memory still holds whole
     past_end="i8",
     concept="i8",
+    former="i8",
     alarm_since="i8",
     returned="i8",
     averaged_row="i8",
@@ -160,6 +161,7 @@ CORE = _record(
     # Running statistics
     mean_weight="f8",
     mean_strength="f8",
+    former_share="f8",
     residual="f8",
     mean_residual="f8",
     pool_variance="f8",
@@ -195,6 +197,7 @@ WORK = _record(
     context="i8",
     base="f8",  # the estimate that a regressor's other opinions are offsets from
     noise="f8",
+    former_share="f8",
     wanted=_record(**dict.fromkeys(GROWING, "i8")),
 )
 
@@ -213,6 +216,7 @@ SAVED: dict[str, Spec] = {
     "weights": ("f4", ("nets", "weight_rows", "width")),
     "heads": ("f4", ("nets", "classes", "hidden")),
     "gains": ("f4", ("weight_rows",)),
+    "handover": ("f4", ("handover_rows",)),
     "noise": ("f4", ("noise_rows",)),
     "concepts": (CONCEPT_RECORD, ("concepts",)),
     "experts": (EXPERT, ("experts",)),

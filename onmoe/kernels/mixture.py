@@ -7,6 +7,7 @@ from onmoe.kernels import (
     encoding,
     experts,
     features,
+    handover,
     intake,
     latest,
     linear,
@@ -86,6 +87,8 @@ def consult(m: Handle) -> None:
     _consult_net(m, TRACKER, TRACKER_NET, TRACKER_NET)
     if core.memory:
         _consult_net(m, CONCEPT, CONCEPT_NET + core.concept, CONCEPT_NET)
+        if handover.is_under_way(m):
+            handover.consult(m)
         memory.consult(m)
         linear.consult(m)
     if core.expert_budget:
@@ -212,6 +215,8 @@ def learn(m: Handle, witness: Handle) -> bool:
     if core.memory:
         shared.evaluate(m, STUDENT_NET, CURRENT, STUDENT_NET)
         shared.train(m, STUDENT_NET, CURRENT, STUDENT_NET, target, weight)
+        if handover.is_under_way(m):
+            handover.learn(m, target)
         concepts.choose(m, target)
         linear.learn(m, target, weight)
         memory.remember(m, target, weight)

@@ -31,6 +31,7 @@ CONSTANTS: dict[str, tuple[Any, Any]] = {
     "surprise_cap": (3.3, 10.0),
     "student_lead": (3.7, 0.42),  # how much it alarms that the student beats the concept
     "recognition": (9.0, 11.0),  # the evidence at which an old concept returns
+    "loyalty": (2.0, 0.0),  # log odds at first that a concept is still right after a birth
     "youth": (80, 120),  # rows before a concept can raise an alarm
     # The linear member's ridge: a constant, and a part that shrinks with the rows seen
     "linear_floor": (0.005, 1.8e-4),

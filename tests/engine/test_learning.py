@@ -41,6 +41,16 @@ def test_a_returning_concept_is_known_at_once():
     assert "concept returned" in {event.kind for event in model.summary().events}
 
 
+def test_local_drift_leaves_the_rest_alone():
+    scenario = scenarios.local("regression", seed=5)
+    elsewhere = 10_000 + np.flatnonzero(~scenario.region[10_000:12_000])
+    changed, unchanged = (
+        np.std((onmoe.MoERegressor(seed=1).replay(s.X, s.y) - s.y)[elsewhere])
+        for s in (scenario, scenario.control)
+    )
+    assert changed < 1.12 * unchanged
+
+
 def test_telling_the_delay_helps_when_labels_come_in_runs():
     random = np.random.default_rng(0)
     y = np.repeat(random.integers(4, size=400), 25)

@@ -166,7 +166,7 @@ def test_a_newer_file_says_to_upgrade(saved):
 
 COUNTS = """
 learned classes labels features dims weight_rows experts
-concepts concept past_end averaged_row eviction_hand last_label hidden memory oldest
+concepts concept former past_end averaged_row eviction_hand last_label hidden memory oldest
 """
 INDICES = [
     *(("core", field) for field in COUNTS.split()),
