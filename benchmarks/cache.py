@@ -29,5 +29,5 @@ def cached(stream: Stream, recipe: str, compute: Callable[[], np.ndarray]) -> np
 
 def _digest(stream: Stream, recipe: str) -> str:
     X = pd.DataFrame(map(repr, stream.X)) if isinstance(stream.X, list) else stream.X
-    rows = pd.util.hash_pandas_object(X.assign(target=stream.y), index=False).to_numpy()
+    rows = pd.util.hash_pandas_object(X.copy().assign(target=stream.y), index=False).to_numpy()
     return hashlib.sha256(recipe.encode() + rows.tobytes()).hexdigest()[:16]

@@ -104,7 +104,7 @@ def _hand_over(m: Handle, concept: int, event: int) -> None:
     for row in range(max(core.oldest, core.alarm_since), core.learned):
         m.memory[row & (len(m.memory) - 1)].concept = concept
     if concept != core.concept:
-        handover.begin(m, core.concept, m.tuning.loyalty if event == CONCEPT_BORN else DISLOYALTY)
+        handover.begin(m, concept, m.tuning.loyalty if event == CONCEPT_BORN else DISLOYALTY)
     core.concept = concept
     m.concepts[concept].last_used = core.learned
     note(m, event, concept)

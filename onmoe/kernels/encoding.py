@@ -12,6 +12,7 @@ from onmoe.kernels.lanes import blocks, spread
 from onmoe.kernels.layout import BINS, KNOTS, NOW
 
 BEND = f32(2.8)  # half of the hats lie within this many standard deviations
+ALWAYS, RARE = f32(0.999), f32(0.25)  # frequencies
 FLAG_ENERGY, HAT_ENERGY = f32(1.5), f32(0.9)
 
 
@@ -40,7 +41,7 @@ def encode(m: Handle) -> None:
             continue
         # Presence says nothing about a feature that is always there.
         frequency = f32(feature.hits * per_row)
-        if frequency < f32(0.999):
+        if frequency < ALWAYS:
             presence = min(f32(1), f32(4) * (f32(1) - frequency))
             count = _put(inputs, count, feature.flag_row, presence)
             energy += presence * presence * FLAG_ENERGY
@@ -48,8 +49,8 @@ def encode(m: Handle) -> None:
             z = f32(min(max(scale.standardise(feature.scale, value), -1e3), 1e3))
             size = abs(z)
             height = z if size < knee else math.copysign(knee * (f32(2) - knee / size), z)
-            if frequency < f32(0.25):  # a rare word's count is mostly noise
-                height *= f32(2) * math.sqrt(frequency)
+            if frequency < RARE:  # a rare word's count is mostly noise
+                height *= math.sqrt(frequency / RARE)
             count = _put(inputs, count, feature.value_row, height)
             energy += height * height * feature.relevance
             if feature.knots:

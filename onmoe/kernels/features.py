@@ -32,6 +32,7 @@ TOLERANCE = 16.0  # of the mean z^2, before a settled scale moves
 BIN_GAIN = 6.0
 INITIAL_FLAG = 0.9
 LEAST_RELEVANCE, MOST_RELEVANCE = 0.08, 8.0
+PROMOTION_ROWS = 32.0  # the most that a feature's life as a flag counts for in its scale
 FIRST_RATING = 50  # rows
 
 
@@ -227,7 +228,7 @@ def _promote(m: Handle, feature: Feature) -> None:
     feature.numeric, feature.hits = 1, feature.zeros + feature.hits
     # The values so far, all zero or `first`, count as a few rows.
     scale.reset(feature.scale)
-    feature.scale.count = min(max(feature.hits, 1.0), 32.0)
+    feature.scale.count = min(max(feature.hits, 1.0), PROMOTION_ROWS)
     feature.scale.center = feature.scale.low = feature.scale.high = feature.first * share
     feature.scale.variance = feature.first**2 * share * (1 - share)
     if feature.value_row == 0:

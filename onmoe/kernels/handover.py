@@ -13,16 +13,22 @@ from onmoe.kernels.lanes import block_count, blocks, exp, first_lane
 from onmoe.kernels.layout import CONCEPT, CONCEPT_NET, FORMER
 
 RATE, BIAS_BOOST = 2.5, 3.0
-LEAST_SHARE = 0.1
+LEAST_SHARE, HOLDING_SHARE = 0.1, 0.5
 SHARE_ROWS = 100
 
 
 @kernel
-def begin(m: Handle, former: int, logit: float) -> None:
-    m.core.former, m.core.former_share = former, 0.5
-    for row in range(m.core.weight_rows):
-        m.handover[row] = 0.0
-    m.handover[0] = logit
+def begin(m: Handle, successor: int, logit: float) -> None:
+    """Make the current concept the former one, unless an earlier one still holds a region."""
+    core, gate = m.core, m.handover
+    holds = HOLDING_SHARE < core.former_share < 1 - LEAST_SHARE
+    if holds and successor != core.former:
+        return
+    for row in range(core.weight_rows):
+        gate[row] = -gate[row] if holds else 0.0
+    if not holds:
+        gate[0] = logit
+    core.former, core.former_share = core.concept, 1 - core.former_share if holds else HOLDING_SHARE
 
 
 @inlined

@@ -12,6 +12,7 @@ from onmoe.kernels.compiler import inlined, kernel
 Scale = Any
 LARGEST = 1e150  # its square is finite
 WINSOR = 8.0
+STRAIN_RATE = 1 / 256
 FAR = 40.0
 PATIENCE = 24
 SETTLED = 1800.0  # the age of every scale that is past its warm-up
@@ -26,7 +27,7 @@ def standardise(scale: Scale, value: float) -> float:
 def observe(scale: Scale, value: float, warm_up: float, tolerance: float) -> bool:
     """Take in a value; return whether the scale started afresh."""
     z = standardise(scale, value)
-    scale.strain += (min(z * z, WINSOR**2) - scale.strain) * (1 / 256)
+    scale.strain += (min(z * z, WINSOR**2) - scale.strain) * STRAIN_RATE
     scale.far = scale.far + 1 if abs(z) > FAR else 0
     settled = scale.count >= warm_up
     stuck = _is_stuck(scale, value, SETTLED if settled else scale.count)

@@ -6,14 +6,11 @@ import numpy as np
 from scipy import signal, sparse
 
 from onmoe.kernels import encoding, layout, mixture, scale
-from onmoe.kernels.features import TOLERANCE
+from onmoe.kernels.encoding import ALWAYS, RARE
+from onmoe.kernels.features import PROMOTION_ROWS, TOLERANCE
+from onmoe.kernels.scale import STRAIN_RATE
 from onmoe.passes import Lessons
 from onmoe.state import State
-
-ALWAYS = 0.999  # the frequency from which the encoding leaves a feature's presence out
-RARE = 0.25  # the frequency below which it shrinks a value
-PROMOTION_ROWS = 32  # the most that a feature's life as a flag counts for in its scale
-STRAIN_RATE = 1 / 256
 
 
 def tracked(state: State) -> np.ndarray:
@@ -90,7 +87,9 @@ def _column(state: State, feature: Any, by_input: Any, first: int) -> tuple[np.n
     flagged = flagged[flagged < as_flag]
     hits = feature["hits"] - (feature["zeros"] + len(rows) if feature["numeric"] else 0)
     # Until its first entry it was either never there, or so nearly always that it got none.
-    always = min(flagged[0] if len(flagged) else as_flag, (hits - len(flagged)) / ALWAYS - first)
+    always = min(
+        flagged[0] if len(flagged) else as_flag, (hits - len(flagged)) / float(ALWAYS) - first
+    )
     if not feature["numeric"] and hits >= ALWAYS * learned:
         always = length
     flagged = np.union1d(flagged, np.arange(round(max(always, 0))))
@@ -109,7 +108,7 @@ def _standardised(
         bent = (hats @ np.arange(layout.KNOTS))[rows] / ((layout.KNOTS - 1) / 2) - 1
         return encoding.BEND * bent / (1 - abs(bent))
     frequency = min(feature["hits"] / state.count("learned"), RARE)
-    return unsquashed(heights / (2 * np.sqrt(frequency)), state["tuning"]["knee"])
+    return unsquashed(heights / np.sqrt(frequency / RARE), state["tuning"]["knee"])
 
 
 def _unscaled(

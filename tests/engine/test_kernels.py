@@ -168,9 +168,14 @@ def test_a_prediction_agrees_with_a_numpy_twin(hidden, classes):
         nearest = [rows[lane::16][distances[lane::16].argmin()] for lane in range(16)]
         votes = special.softmax(-2.2 * distances[nearest] / (distances.min() + 1e-4))
 
+        concept = net(layout.CONCEPT_NET + state.count("concept"))
+        if state["core"]["former_share"] > 0.1:
+            share = special.expit(inputs @ state["handover"][: len(inputs)])
+            concept += share * (net(layout.CONCEPT_NET + state.count("former")) - concept)
+
         expected = {
             layout.TRACKER: net(0),
-            layout.CONCEPT: net(layout.CONCEPT_NET + state.count("concept")),
+            layout.CONCEPT: concept,
             layout.NEIGHBOURS: np.bincount(
                 state["memory"]["target"][nearest].astype(int), votes, classes
             ),
