@@ -127,14 +127,14 @@ def sizes(args: Namespace) -> None:
 def start_up(args: Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
 
-        def first_and_warm(name: str, source: str) -> tuple[float, float]:
-            script = Path(folder, name)
-            script.write_text(source)
-            runs = [_seconds(sys.executable, str(script), NUMBA_CACHE_DIR=folder) for _ in range(4)]
-            return runs[0], min(runs[1:])
+        def seconds(name: str) -> float:
+            return _seconds(sys.executable, str(Path(folder, name)), NUMBA_CACHE_DIR=folder)
 
-        cold, warm = first_and_warm("first_prediction.py", FIRST_PREDICTION)
-        _, bare = first_and_warm("bare_start.py", BARE_START)
+        Path(folder, "ours.py").write_text(FIRST_PREDICTION)
+        Path(folder, "bare.py").write_text(BARE_START)
+        # They take turns, so that a slow spell of the machine hits both.
+        runs = np.array([(seconds("ours.py"), seconds("bare.py")) for _ in range(7)])
+    cold, (warm, bare) = runs[0, 0], np.median(runs[1:], axis=0)
     row = {"compiling": cold, "cached": warm, "river and one cached numba function": bare}
     command.table("Seconds from start to first prediction", [row])
     command.at_most("Cached over river and numba alone", warm / bare, 1.5)

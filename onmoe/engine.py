@@ -126,7 +126,7 @@ class Engine(base.Estimator):
         state = self._state
         twin = state.twin or state
         result = compiled_run()(
-            state.address, twin.address, self._row.address, mode, id(x), target, weight
+            state.address, twin.address, self._row.address, mode, x, target, weight
         )
         if result == DONE:
             return

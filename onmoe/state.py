@@ -20,9 +20,9 @@ _ITEM_SIZES = {name: np.dtype(kind).itemsize for name, (kind, _) in layout.MODEL
 
 
 @functools.cache
-def compiled_run() -> Callable[[int, int, int, int, int, float, float], int]:
+def compiled_run() -> Callable[[float, float, float, int, Any, float, float], int]:
     """The row loop without numba's dispatch, which costs as much as a cheap row."""
-    return step.run.compile("int64(int64, int64, int64, int64, int64, float64, float64)")
+    return step.run.compile(step.SIGNATURE)
 
 
 def shapes(core: Any, capacities: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
@@ -99,7 +99,7 @@ class State:
     """Everything that a model has learned. With a delay it has a twin that lags behind it."""
 
     table: Table
-    address: int
+    address: float
     capacities: dict[str, int]
 
     def __init__(
@@ -157,7 +157,7 @@ class State:
 
     def _call(self, batch: Table, mode: int) -> int:
         return compiled_run()(
-            self.address, (self.twin or self).address, batch.address, mode, 0, 0, 0
+            self.address, (self.twin or self).address, batch.address, mode | step.SPAN, None, 0, 0
         )
 
     def _grow(self, least_count: int) -> None:

@@ -11,7 +11,7 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
+from numba.extending import NativeValue, intrinsic, models, register_model, unbox
 
 from onmoe.kernels.compiler import inlined, kernel
 from onmoe.kernels.handle import Handle
@@ -33,6 +33,15 @@ _TYPE_OFFSET = object.__basicsize__ - 8
 _CHECKING = bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
 
 
+class _Object(types.Opaque):
+    """Any Python object, borrowed from the caller."""
+
+
+OBJECT = _Object("object")
+register_model(_Object)(models.OpaqueModel)
+unbox(_Object)(lambda _, value, context: NativeValue(value))
+
+
 def _word_at(_: Any, address: Any) -> Any:
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         return builder.load(builder.inttoptr(arguments[0], ir.IntType(64).as_pointer()))
@@ -40,7 +49,15 @@ def _word_at(_: Any, address: Any) -> Any:
     return types.int64(types.int64), emit
 
 
+def _address_of(_: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
+        return builder.ptrtoint(arguments[0], ir.IntType(64))
+
+    return types.int64(OBJECT), emit
+
+
 _word: Any = intrinsic(_word_at)
+address_of: Any = intrinsic(_address_of)
 
 
 @inlined

@@ -118,7 +118,7 @@ def settle(m: Handle) -> bool:
 
 
 @kernel
-def observe(m: Handle) -> None:
+def observe(m: Handle, attentive: bool) -> None:
     """Update the statistics of the current row's features."""
     features, row, slots, warm_up = m.features, m.row, m.slots, m.tuning.warm_up
     for i in range(m.work.count):
@@ -127,7 +127,12 @@ def observe(m: Handle) -> None:
         feature, value = features[slots[i]], row[i].value
         if feature.numeric:
             feature.hits += 1
-            if scale.observe(feature.scale, value, warm_up, TOLERANCE) and feature.knots:
+            watched = attentive or not scale.is_calm(feature.scale, warm_up)
+            if (
+                watched
+                and scale.observe(feature.scale, value, warm_up, TOLERANCE)
+                and feature.knots
+            ):
                 memory.disown(m, slots[i])
         elif value == 0:
             feature.zeros += 1

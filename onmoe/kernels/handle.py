@@ -68,9 +68,11 @@ def attacher(name: str, specs: Mapping[str, Spec]) -> Any:
 
     def attach(_: Any, address: Any) -> Any:
         def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-            return builder.inttoptr(arguments[0], context.get_value_type(kind))
+            return builder.inttoptr(
+                builder.fptoui(arguments[0], ir.IntType(64)), context.get_value_type(kind)
+            )
 
-        return kind(types.int64), emit
+        return kind(types.float64), emit
 
     return intrinsic(attach)
 
@@ -82,14 +84,15 @@ class Table:
         self._specs = specs
         self._places = {name: place for place, name in enumerate(specs)}
         self._words = np.zeros((len(specs), _WORDS), np.int64)
-        self.address: int = self._words.ctypes.data
+        # numba reads a float argument three times as fast as a large integer.
+        self.address = float(self._words.ctypes.data)
         self.arrays: dict[str, np.ndarray] = {}
         self.lend(**arrays)
 
     def copy(self) -> "Table":
         other = copy.copy(self)
         other._words, other.arrays = self._words.copy(), dict(self.arrays)
-        other.address = other._words.ctypes.data
+        other.address = float(other._words.ctypes.data)
         return other
 
     def lend(self, **arrays: np.ndarray) -> None:

@@ -157,11 +157,17 @@ def validate(m: Handle, target: float, weight: float) -> None:
 
 
 @inlined
+def _is_attentive(m: Handle) -> bool:
+    """A model without memory saves time: once it is old, slow statistics see one row in five."""
+    return m.core.memory > 0 or m.core.learned < 2000 or m.core.learned % 5 == 0
+
+
+@inlined
 def _has_room(m: Handle, waiting: QueuedRow) -> bool:
     core, wanted = m.core, m.work.wanted
     wanted.classes = int(waiting.target) + 1 if core.classify else 1
     if core.memory:
-        wanted.nets = CONCEPT_NET + min(core.concepts + 1, core.concept_budget)
+        wanted.nets = CONCEPT_NET + min((core.concepts | 3) + 1, core.concept_budget)
         memory.plan_room(m)
     if m.work.unsettled:
         features.plan_room(m)
@@ -189,7 +195,7 @@ def learn(m: Handle, witness: Handle) -> bool:
     weight = min(max(waiting.weight / core.mean_weight, 1e-9), MAX_WEIGHT)
     if core.delay != core.horizon:  # a twin, which stays exactly as the model once was
         pool.assume(m, waiting.pools)
-    elif core.without >> POOL_LEARNING & 1:
+    elif core.without >> POOL_LEARNING & 1 or (core.classify and not _is_attentive(m)):
         waiting.error = -1.0
     else:
         waiting.error, waiting.missed = _judge(m, witness, waiting.target, weight)
@@ -197,7 +203,7 @@ def learn(m: Handle, witness: Handle) -> bool:
         noise.learn(m, waiting.error, waiting.missed, weight)
 
     changed = work.unsettled and features.settle(m)
-    features.observe(m)
+    features.observe(m, _is_attentive(m))
     if core.classify:
         changed |= waiting.target >= core.classes
         core.classes = max(core.classes, int(waiting.target) + 1)
@@ -210,7 +216,7 @@ def learn(m: Handle, witness: Handle) -> bool:
 
     shared.train(m, TRACKER_NET, CURRENT, TRACKER_NET, target, weight)
     latest.learn(m, target)
-    if core.learned < 1000 or core.learned % 8 == 0:
+    if core.learned < 1000 or core.learned % (8 if core.memory else 32) == 0:
         features.rate_one(m)
     if core.memory:
         shared.evaluate(m, STUDENT_NET, CURRENT, STUDENT_NET)

@@ -24,6 +24,11 @@ def standardise(scale: Scale, value: float) -> float:
 
 
 @inlined
+def is_calm(scale: Scale, warm_up: float) -> bool:
+    return (scale.count >= warm_up) & (scale.far == 0) & (scale.turns < 4) & (scale.strain < 9)
+
+
+@inlined
 def observe(scale: Scale, value: float, warm_up: float, tolerance: float) -> bool:
     """Take in a value; return whether the scale started afresh."""
     z = standardise(scale, value)

@@ -1,29 +1,37 @@
 """The one compiled loop, which serves dicts, frames and replay."""
 
+from typing import Any
+
+from numba import types
+
 from onmoe.kernels import cpython, features, intake, mixture, noise
 from onmoe.kernels.compiler import entry, inlined
 from onmoe.kernels.handle import Handle
 from onmoe.kernels.layout import attach_batch, attach_model
 
 # Modes. JUDGE teaches only the pool and the interval, from rows that the members never learn.
-PREDICT, LEARN, JUDGE = 1, 2, 4
+PREDICT, LEARN, JUDGE, SPAN = 1, 2, 4, 8
 REPLAY = PREDICT | LEARN
 # Results. WIDENED is DONE, with a new dimension in the view. After CRAMPED, the batch resumes
 # once the model has been given more room. UNREAD is a dict that Python has to unpack.
 DONE, WIDENED, CRAMPED, INFINITE, UNREAD = range(5)
 
+SIGNATURE = types.int64(*[types.float64] * 3, types.int64, cpython.OBJECT, *[types.float64] * 2)
+
 
 @entry(holding_gil=True)
-def run(model: int, twin: int, rows: int, mode: int, x: int, target: float, weight: float) -> int:
-    """Run the dict at address `x` or, if that is 0, the batch's span without the GIL."""
+def run(
+    model: float, twin: float, rows: float, mode: int, x: Any, target: float, weight: float
+) -> int:
+    """Run the dict `x` or, in a mode with SPAN, that of the batch without the GIL."""
     batch, thread = attach_batch(rows), 0
-    if not x:
+    if mode & SPAN:
         thread = cpython.release_gil()
-    elif cpython.read_dict(batch, x):
+    elif cpython.read_dict(batch, cpython.address_of(x)):
         batch.targets[0], batch.weights[0], batch.span[0], batch.span[1] = target, weight, 0, 1
     else:
         return UNREAD
-    result = _run(attach_model(model), attach_model(twin), batch, mode)
+    result = _run(attach_model(model), attach_model(twin), batch, mode & ~SPAN)
     cpython.take_gil(thread)
     return result
 

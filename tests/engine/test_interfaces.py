@@ -247,6 +247,6 @@ def test_weights_shift_the_answer(kind):
 def test_dates_are_learned_as_hour_and_weekday():
     draw = np.random.default_rng(0)
     at = pd.Timestamp("2024-01-01") + pd.to_timedelta(draw.integers(24 * 700, size=5000), "h")
-    y = np.asarray((at.hour >= 8) & (at.hour < 17) & (at.weekday < 5))
+    y = np.asarray((at.hour >= 8) & (at.hour < 17) & (at.day_of_week < 5))
     predictions = onmoe.MoEClassifier(seed=1).replay(pd.DataFrame({"at": at}), y)
     assert error(onmoe.MoEClassifier, predictions[2500:], y[2500:]) < 0.01
