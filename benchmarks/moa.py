@@ -84,7 +84,7 @@ def _worker(python: Path) -> subprocess.Popen[str]:
 
 
 def _arff(stream: Stream) -> str:
-    header, frame = ["@relation stream"], pd.DataFrame(stream.X).assign(target=stream.y)
+    header, frame = ["@relation stream"], pd.DataFrame(stream.X).copy().assign(target=stream.y)
     for i, (name, column) in enumerate(frame.items()):
         is_label = name == "target" and stream.task != REGRESSION
         if is_label or not pd.api.types.is_numeric_dtype(column):

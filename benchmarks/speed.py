@@ -23,7 +23,7 @@ OURS: dict[str, Runner] = {
     "fast replay": FAST,
 }
 CHEAP_PEERS = "river-linear", "river-ht", "vw"
-# Forests get a shorter prefix. That favours them, since their trees grow.
+# Forests get a shorter prefix: their trees are still small there, but Java is not yet at its best.
 SLOW_SHARE = 10
 MARKS = {
     "onmoe dicts": ("C3", "o"),
