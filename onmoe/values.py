@@ -42,10 +42,10 @@ def plain(value: Any) -> Any:
 
 
 def is_missing(value: Any) -> bool:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return True
-    pandas = sys.modules.get("pandas")
-    return pandas is not None and (value is pandas.NA or value is pandas.NaT)
+    """None, or a scalar that is not equal to itself, as NaN, NaT and pandas' NA are."""
+    if value is None or not isinstance(value, Hashable):
+        return value is None
+    return (same := value == value) is not True and same is not np.True_
 
 
 def _spelling(name: Any) -> str:

@@ -78,8 +78,7 @@ class Densities:
 
 
 def _empty(count: int, dims: int) -> np.ndarray:
-    # With no dimensions the kernel's shape would have no room for its header.
-    return np.zeros((count, *gaussian.shape(max(dims, 1))), np.float32)
+    return np.zeros((count, *gaussian.shape(dims)), np.float32)
 
 
 def shares(logs: np.ndarray) -> np.ndarray:

@@ -10,7 +10,8 @@ from river import base, naive_bayes
 
 from onmoe.papers import combiners, learners
 from onmoe.papers.densities import Densities
-from onmoe.papers.locator import Inputs, Locator, is_missing, parse
+from onmoe.papers.locator import Inputs, Locator, parse
+from onmoe.values import is_missing
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from onmoe.papers.densities import Densities
+from onmoe.values import is_missing
 
 # Gaussians cost the square of their dimensions, so later inputs are left to the experts.
 MAX_DIMS = 128
 MAX_CATEGORIES = 16
 _LARGEST = 1e100
+_TINY_STEPS = 12
 _OUTLIER = 10.0  # standard deviations
 
 # By feature and category (None for a number), the value (1 for a category).
@@ -36,9 +38,8 @@ def parse(x: dict) -> Inputs:
     return inputs
 
 
-def is_missing(value: Any) -> bool:
-    """None, or unequal to itself, as NaN and pandas' NA are."""
-    return value is None or ((same := value == value) is not True and same is not np.True_)
+def _fresh(value: float) -> list[float]:
+    return [0, value, 0, value, 0, value, 0]
 
 
 class Locator:
@@ -53,7 +54,7 @@ class Locator:
         self.densities = densities
         self.columns: dict[tuple[Hashable, Any], int] = {}
         self._categories: Counter[Hashable] = Counter()
-        self._stats = np.zeros((5, 0))  # count, mean, variance, centre, unit
+        self._stats = np.zeros((7, 0))  # count, mean, variance, centre, unit, last value, run
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state, _stats=np.array(state["_stats"]))  # it may come back read-only
@@ -61,7 +62,7 @@ class Locator:
     def point(self, inputs: Inputs) -> np.ndarray:
         """A matrix of one row, with 0 for what is absent."""
         at, values = self._known(inputs)
-        centre, unit = self._stats[3:, at]
+        centre, unit = self._stats[3:5, at]
         point = np.zeros((1, len(self.columns)))
         point[0, at] = np.divide(values - centre, unit, out=np.ones(len(at)), where=unit > 0)
         return point
@@ -71,7 +72,8 @@ class Locator:
         if len(self.columns) < MAX_DIMS and not inputs.keys() <= self.columns.keys():
             self._admit(inputs)
         at, values = self._known(inputs)
-        count, mean, variance, centre, unit = self._stats[:, at]
+        self._forget_wild_starts(at, values)
+        count, mean, variance, centre, unit = self._stats[:5, at]
         reach = np.where(unit > 0, _OUTLIER * unit, np.inf)
         gap, rate = (values - mean).clip(-reach, reach), 1 / (count + 1)
         mean, variance = mean + rate * gap, (1 - rate) * (variance + rate * gap * gap)
@@ -84,9 +86,18 @@ class Locator:
             stretch[at[stale]] = unit[stale] / deviation[stale]
             shift[at[stale]] = (centre - mean)[stale] / deviation[stale]
             self.densities.move(stretch, shift)
-            self._stats[3:, at[stale]] = mean[stale], deviation[stale]
+            self._stats[3:5, at[stale]] = mean[stale], deviation[stale]
         # Else one wild value would flatten a Gaussian for good.
         return self.point(inputs).clip(-_OUTLIER, _OUTLIER)
+
+    def _forget_wild_starts(self, at: np.ndarray, values: np.ndarray) -> None:
+        """A wild value that came before there was a unit to clip it by makes later steps tiny."""
+        count, _, _, _, unit, last, run = self._stats[:, at]
+        step = abs(values - last)
+        run = np.where(step < unit / 50, run + (step > 0), 0)
+        self._stats[5:, at] = values, run
+        for i in np.flatnonzero((run >= _TINY_STEPS) & (count < 3 * _TINY_STEPS)):
+            self._stats[:, at[i]] = _fresh(values[i])
 
     def _admit(self, inputs: Inputs) -> None:
         before = len(self.columns)
@@ -98,7 +109,7 @@ class Locator:
             ):
                 self._categories[name] += category is not None
                 self.columns[key] = len(self.columns)
-                self._stats = np.column_stack([self._stats, [0, inputs[key], 0, inputs[key], 0]])
+                self._stats = np.column_stack([self._stats, _fresh(inputs[key])])
         if len(self.columns) > before:
             self.densities.move(np.ones(len(self.columns)), np.zeros(len(self.columns)))
 

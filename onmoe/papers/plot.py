@@ -5,16 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from onmoe.extras import need
+
 
 def plot_weights(weights: np.ndarray | Sequence[Mapping], ax: Any = None) -> Any:
     """Draw rows against experts, darker for more weight, and return the matplotlib axes.
 
     `weights` is a batch model's `weights(X)`, or a list of an online model's `weights_one(x)`.
     """
-    try:
-        from matplotlib import pyplot
-    except ImportError as error:
-        raise ImportError("Plots need matplotlib: pip install 'onmoe[plot]'") from error
+    pyplot = need("matplotlib.pyplot", "plot")
     rows = [row if isinstance(row, Mapping) else dict(enumerate(row)) for row in weights]
     experts = list(dict.fromkeys(expert for row in rows for expert in row))
     if not experts:
