@@ -3,9 +3,7 @@
 Reading a batch validates all of it, so that a bad row is refused before any row is learned.
 """
 
-import functools
 import math
-import operator
 import sys
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
@@ -20,7 +18,6 @@ from onmoe.values import CATEGORIES, KEYS, Part
 
 _CHUNK_VALUES = 1 << 18
 _SMALL_FRAME = 1 << 20
-_FINITE = functools.partial(operator.ge, sys.float_info.max)
 
 
 class Rows(Protocol):
@@ -253,14 +250,6 @@ def _from_dicts(rows: Sequence[Mapping]) -> _Sparse:
     keys: list[int] = []
     numbers: list[float] = []
     for x in rows:
-        if set(map(type, x.values())) <= {int, float, bool} and all(
-            map(_FINITE, map(abs, x.values()))
-        ):
-            keys.extend(map(KEYS.__getitem__, x))
-            numbers.extend(x.values())
-        else:
-            for part in values.row_parts(x):
-                keys.append(part.key)
-                numbers.append(part.number)
+        values.unpack(x, keys, numbers)
         offsets.append(len(keys))
     return _Sparse(offsets, keys, numbers, (part for x in rows for part in values.row_parts(x)))

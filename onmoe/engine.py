@@ -72,6 +72,11 @@ class Engine(base.Estimator):
             "horizon": self.delay,
         }
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        if "_state" in vars(self) and name in self._get_params():
+            raise AttributeError(f"{name} is fixed; clone({{{name!r}: ...}}) makes a new model")
+        super().__setattr__(name, value)
+
     @classmethod
     def fast(cls, **parameters: Any) -> Self:
         """The cheapest useful configuration: one small net, pooled with the latest targets."""
@@ -130,15 +135,16 @@ class Engine(base.Estimator):
         )
         if result == DONE:
             return
-        row, dims = self._row, state.count("dims")
+        row = self._row
         if result == UNREAD:
             row.put(x, target, weight)
-        if result in (UNREAD, CRAMPED):
-            stored = 0 if result == UNREAD else int(row.table.arrays["span"][0])
-            with self._undoing(mode, already=stored):
-                state.run(row.table, mode, stored, 1)
-        if result != UNREAD or state.count("dims") > dims:
-            self._name(values.row_parts(x))  # raises if a value is infinite
+            result = state.call(row.table, mode)
+        if result == CRAMPED:
+            resume = int(row.table.arrays["span"][0])
+            with self._undoing(mode, already=resume):
+                state.run(row.table, mode, resume, 1)
+        if result != DONE:
+            self._name(values.row_parts(x))
 
     @contextlib.contextmanager
     def _undoing(self, mode: int, already: int = 0) -> Iterator[None]:

@@ -60,16 +60,18 @@ class RowBuffer:
             self.probabilities = probabilities[0].data
 
     def put(self, x: Any, target: float, weight: float) -> None:
-        parts, arrays = values.row_parts(x), self.table.arrays
-        count = len(parts)
+        keys: list[int] = []
+        numbers: list[float] = []
+        values.unpack(x, keys, numbers)
+        arrays, count = self.table.arrays, len(keys)
         check_width(count)
         if count > len(arrays["keys"]):
             self._reserve(count)
-        arrays["names"][:] = 0
-        arrays["keys"][:count] = [part.key for part in parts]
-        arrays["values"][:count] = [part.number for part in parts]
+        arrays["names"].fill(0)
+        arrays["keys"][:count], arrays["values"][:count] = keys, numbers
         arrays["offsets"][1], arrays["targets"][0], arrays["weights"][0] = count, target, weight
-        if [part.key & ~1 for part in parts] == [values.KEYS[name] for name in x]:
+        arrays["span"][0], arrays["span"][1] = 0, 1
+        if count == len(x) and [key & ~1 for key in keys] == [values.KEYS[name] for name in x]:
             # The next dict probably has these very objects as its names. Holding them keeps their
             # addresses from being reused.
             self._names = list(x)

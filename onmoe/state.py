@@ -152,10 +152,11 @@ class State:
     def run(self, batch: Table, mode: int, start: int, stop: int) -> None:
         """Run rows of a batch, making room as needed."""
         batch.lend(span=np.array([start, stop]))
-        while self._call(batch, mode) == step.CRAMPED:
+        while self.call(batch, mode) == step.CRAMPED:
             self._grow(0)
 
-    def _call(self, batch: Table, mode: int) -> int:
+    def call(self, batch: Table, mode: int) -> int:
+        """Run the batch's span as far as there is room; return the result of `step.run`."""
         return compiled_run()(
             self.address, (self.twin or self).address, batch.address, mode | step.SPAN, None, 0, 0
         )

@@ -16,6 +16,8 @@ from onmoe.values import is_missing, plain
 
 
 def number(name: str, value: Any, lowest: float = -math.inf) -> float:
+    if type(value) in (int, np.float64, np.int64) and 0 <= value < 1e308:  # the common cases
+        return float(value)
     value = plain(value)
     if is_missing(value):
         raise ValueError(f"The {name} is missing ({value!r})")

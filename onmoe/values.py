@@ -36,9 +36,9 @@ class Part(NamedTuple):
 
 def plain(value: Any) -> Any:
     """A numpy scalar as the Python scalar that it stands for."""
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        value = value.astype(f"{value.dtype.kind}8[us]")
-    return value.item() if isinstance(value, np.generic) else value
+    if not isinstance(value, np.generic):
+        return value
+    return (value.astype(f"{value.dtype.kind}8[us]") if value.dtype.kind in "mM" else value).item()
 
 
 def is_missing(value: Any) -> bool:
@@ -102,26 +102,25 @@ def hour_of(hour: Any, minute: Any, second: Any) -> Any:
 
 def parts(name: Hashable, value: Any) -> list[Part]:
     """Type one value by itself."""
-    if type(value) not in (float, int, str):
-        value = plain(value)
+    value = plain(value)
     if isinstance(value, str):
         return [Part(KEYS[name] | 1, CATEGORIES[value], f"{name}={value}")]
     if is_missing(value):
         return [Part(KEYS[name], math.nan, str(name))]
-    if isinstance(value, datetime.timedelta):
-        value = value.total_seconds()
-    if isinstance(value, float | int | numbers.Real | decimal.Decimal):
-        if value == value and abs(cast(float, value)) > sys.float_info.max:
-            raise ValueError(f"Feature {name!r} is infinite; give None for a missing value")
-        return [Part(KEYS[name], float(value), str(name))]
     if isinstance(value, datetime.date):
         clock = (
             (value.hour, value.minute, value.second)
             if isinstance(value, datetime.datetime)
             else (0, 0, 0)
         )
-        season = value.timetuple().tm_yday
+        season = value.toordinal() - datetime.date(value.year, 1, 1).toordinal() + 1
         return list(calendar(name, hour=hour_of(*clock), weekday=value.isoweekday(), season=season))
+    if isinstance(value, datetime.timedelta):
+        value = value.total_seconds()
+    if isinstance(value, float | int | numbers.Real | decimal.Decimal):
+        if value == value and abs(cast(float, value)) > sys.float_info.max:
+            raise ValueError(f"Feature {name!r} is infinite; give None for a missing value")
+        return [Part(KEYS[name], float(value), str(name))]
     if isinstance(value, datetime.time):
         return list(calendar(name, hour=hour_of(value.hour, value.minute, value.second)))
     if isinstance(value, bytes | enum.Enum | uuid.UUID):
@@ -132,7 +131,23 @@ def parts(name: Hashable, value: Any) -> list[Part]:
     )
 
 
-def row_parts(x: Any) -> list[Part]:
+def row_parts(x: Any) -> Iterator[Part]:
+    return (part for name, value in x.items() for part in parts(name, value))
+
+
+def unpack(x: Any, keys: list[int], numbers: list[float]) -> None:
+    """Append the keys and numbers of a row's parts, without making a `Part` of a plain value."""
     if not hasattr(x, "items"):
         raise TypeError(f"x must be a dict of features, not a {type(x).__name__}")
-    return [part for name, value in x.items() for part in parts(name, value)]
+    for name, value in x.items():
+        kind = type(value)
+        if (kind is float or kind is int) and -1e308 < value < 1e308:
+            keys.append(KEYS[name])
+            numbers.append(value)
+        elif kind is str:
+            keys.append(KEYS[name] | 1)
+            numbers.append(CATEGORIES[value])
+        else:
+            for key, number, _ in parts(name, value):
+                keys.append(key)
+                numbers.append(number)

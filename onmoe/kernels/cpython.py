@@ -92,6 +92,8 @@ def read_dict(batch: Handle, x: int) -> bool:
         kind, key = _word(value + _TYPE_OFFSET), keys[count] & ~1
         if kind in (known.float, known.float64, known.float32, known.int64):
             number = _as_float(value)
+            if math.isinf(number):
+                return False
         elif kind in (known.int, known.bool):
             number = float(_as_integer(value, at + 24))
             if cursor[3]:

@@ -34,29 +34,24 @@ def extent(batch: Handle, i: int) -> tuple[int, int]:
 
 
 @kernel
-def take(m: Handle, batch: Handle, i: int) -> bool:
-    """Make row i the current row, by order of keys and without missing values.
-
-    Returns False if a value is infinite.
-    """
+def take(m: Handle, batch: Handle, i: int) -> None:
+    """Make row i the current row, by order of keys and without missing values."""
     work, row, order, values = m.work, m.row, m.order, batch.values
     first, length = extent(batch, i)
     start, step = (first, 1) if len(batch.offsets) else (i * batch.steps[0], batch.steps[1])
     keys = batch.keys[first:]
     _arrange(m, keys, length)
-    count, same, largest = 0, True, 0.0
+    count, same = 0, True
     for j in range(length):
         key, value = keys[order[j]], values[start + order[j] * step]
         if math.isnan(value):
             continue
         if key & 1:  # the value is the hash of a category
             key, value = key ^ (np.int64(value) << 1), 1.0
-        largest = max(largest, abs(value))
         same &= _set(row, count, key, min(max(value, -LARGEST), LARGEST))
         count += 1
     work.consulted &= same and count == work.count
     work.count = count
-    return largest < math.inf
 
 
 @inlined

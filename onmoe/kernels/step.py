@@ -13,8 +13,8 @@ from onmoe.kernels.layout import attach_batch, attach_model
 PREDICT, LEARN, JUDGE, SPAN = 1, 2, 4, 8
 REPLAY = PREDICT | LEARN
 # Results. WIDENED is DONE, with a new dimension in the view. After CRAMPED, the batch resumes
-# once the model has been given more room. UNREAD is a dict that Python has to unpack.
-DONE, WIDENED, CRAMPED, INFINITE, UNREAD = range(5)
+# once the model has been given more room. UNREAD is a dict that Python must unpack or refuse.
+DONE, WIDENED, CRAMPED, UNREAD = range(4)
 
 SIGNATURE = types.int64(*[types.float64] * 3, types.int64, cpython.OBJECT, *[types.float64] * 2)
 
@@ -51,8 +51,7 @@ def _run(m: Handle, twin: Handle, batch: Handle, mode: int) -> int:
         m.work.wanted.count = intake.extent(batch, i)[1]
         if m.work.wanted.count > len(m.row):
             return CRAMPED
-        if not intake.take(m, batch, i):
-            return INFINITE
+        intake.take(m, batch, i)
         if mode != LEARN and m.core.learned:
             mixture.consult(m)
         if mode & PREDICT:

@@ -172,6 +172,15 @@ def test_a_row_must_be_a_dict(kind, x):
         kind().learn_one(x, 1)
 
 
+def test_a_refused_row_leaves_held_labels_held(kind):
+    model = kind(seed=1, delay=5)
+    model.replay(*stream(kind, 20))
+    before = fingerprint(model)
+    with pytest.raises(ValueError, match="infinite"):
+        model.learn_one({0: np.inf}, 1)
+    assert fingerprint(model) == before
+
+
 def test_weights_at_the_extremes(kind):
     model = trained(kind, 50)
     before = fingerprint(model)

@@ -81,6 +81,13 @@ def test_a_wrong_confidence_level_is_named(level):
         onmoe.MoERegressor(confidence_level=level)
 
 
+def test_a_parameter_cannot_be_set_behind_the_engines_back():
+    model = onmoe.MoERegressor()
+    with pytest.raises(AttributeError, match="clone"):
+        model.confidence_level = 0.5
+    assert model.confidence_level == 0.95
+
+
 def test_a_clone_with_attributes_is_independent():
     model = onmoe.MoERegressor(seed=1)
     model.learn_one({"a": 1}, 5.0)
