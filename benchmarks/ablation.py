@@ -41,7 +41,7 @@ VARIANTS = {
     "linear member": Without(parts=(layout.LINEAR,)),
     "neighbours": Without(parts=(layout.NEAR, layout.NEIGHBOURS)),
     "recent labels": Without(parts=LATEST),
-    "all but one net of 512 units": Without(fast=True, parts=LATEST, settings={"hidden": 512}),
+    "all but one net of 1,024 units": Without(fast=True, parts=LATEST, settings={"hidden": 1024}),
 }
 DRIFTS = {"local": "error", "recurring": drift.EXCESS, "returning_region": drift.BACK}
 

@@ -15,7 +15,9 @@ from onmoe.kernels.layout import LEVELS
 
 INPUT_RATE, TERM_RATE = 0.04, 0.01
 VOLATILITY_RATE, VOLATILITY_DECAY = 0.04, 0.95
-CONFORMAL_RATE = 0.04
+PERSISTENCE_RATE = 0.1
+# Faster ones would make the width jitter, and a model that stops learning keeps its last width.
+CONFORMAL_RATE, BIAS_RATE = 0.015, 0.002
 LOWEST, HIGHEST = -12.0, 3.0
 
 
@@ -33,7 +35,7 @@ def start(m: Handle) -> None:
 @kernel
 def consult(m: Handle) -> None:
     core, inputs, noise = m.core, m.inputs, m.noise
-    log_noise = np.float32(core.volatility) + core.level_noise[_level(m)]
+    log_noise = np.float32(core.persistence * core.volatility) + core.level_noise[_level(m)]
     if core.expert_budget:
         log_noise += m.experts[m.reached[0]].noise
     for i in range(m.work.inputs):
@@ -53,7 +55,7 @@ def margin(m: Handle) -> float:
 def learn(m: Handle, error: float, missed: bool, weight: float) -> None:
     core, inputs, gains, noise = m.core, m.inputs, m.gains, m.noise
     # Feedback that comes late must be gentle, or it overshoots.
-    rate = max(CONFORMAL_RATE, 1 / math.sqrt(core.learned + 1.0)) / (1 + core.horizon / 50)
+    rate = max(CONFORMAL_RATE, 0.5 / math.sqrt(core.learned + 1.0)) / (1 + core.horizon / 150)
     core.log_margin = min(
         max(core.log_margin + rate * weight * (missed - core.miss_rate), -3.0), 5.0
     )
@@ -65,11 +67,13 @@ def learn(m: Handle, error: float, missed: bool, weight: float) -> None:
         return
     # Late labels would show this term neighbours that the served interval could not have known.
     if not core.horizon:
+        persistence = core.persistence + PERSISTENCE_RATE * surplus * core.volatility
+        core.persistence = min(max(persistence, 0.0), 2.0)
         core.volatility = VOLATILITY_DECAY * core.volatility + VOLATILITY_RATE * surplus
     core.level_noise[_level(m)] += TERM_RATE * surplus
     if core.expert_budget:
         m.experts[m.reached[0]].noise += TERM_RATE * surplus
-    noise[0] += TERM_RATE * surplus
+    noise[0] += max(BIAS_RATE, 1 / (core.learned + 10)) * surplus
     step = np.float32(INPUT_RATE * surplus / m.work.energy)
     for i in range(m.work.inputs):
         noise[inputs[i].row] += step * inputs[i].value * gains[inputs[i].row]

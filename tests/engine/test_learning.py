@@ -86,6 +86,17 @@ def test_intervals_cover_in_quiet_and_in_noisy_parts(level, delay):
     )
 
 
+def test_intervals_still_cover_once_learning_stops():
+    coverages = []
+    for seed in range(8):
+        X, y = stream(onmoe.MoERegressor, 9000, seed=seed)
+        model = onmoe.MoERegressor(confidence_level=0.9, seed=seed)
+        model.learn_many(X[:5000], y[:5000])
+        lower, _, upper = model.predict_many(X[5000:], with_interval=True).T
+        coverages.append(np.mean((lower <= y[5000:]) & (y[5000:] <= upper)))
+    assert np.abs(np.array(coverages) - 0.9).mean() < 0.025
+
+
 def test_intervals_cover_when_late_labels_are_autocorrelated():
     X, y = stream(onmoe.MoERegressor, 15_000)
     y += np.convolve(np.random.default_rng(1).normal(size=len(y)), 0.9 ** np.arange(60), "same")
