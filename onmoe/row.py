@@ -1,5 +1,6 @@
 """One dict on its way to the kernels."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -60,6 +61,7 @@ class RowBuffer:
             self.probabilities = probabilities[0].data
 
     def put(self, x: Any, target: float, weight: float) -> None:
+        check_width(operator.length_hint(x))  # before the work; dates may add more
         keys: list[int] = []
         numbers: list[float] = []
         values.unpack(x, keys, numbers)

@@ -1,12 +1,27 @@
 """The kernels against numpy, scipy and finite differences."""
 
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import numba
 import numpy as np
 import pytest
 from scipy import special, stats
 
 import onmoe
-from onmoe.kernels import competition, gaussian, hierarchy, lanes, layout, routing
+from onmoe.kernels import (
+    competition,
+    compiler,
+    gaussian,
+    hierarchy,
+    lanes,
+    layout,
+    net,
+    routing,
+    step,
+)
 from onmoe.values import KEYS
 from tests.engine.support import dicts, stream, trained
 
@@ -135,7 +150,7 @@ def test_a_prediction_agrees_with_a_numpy_twin(hidden, classes):
         probabilities = list(model.predict_proba_one(x).values())
         inputs, view = twin_inputs(state, x), state["views"][layout.NOW, :4]
 
-        def net(n, inputs=inputs):
+        def shared(n, inputs=inputs):
             return twin_forward(state, state["weights"][n], state["heads"][n], inputs)[0]
 
         def log_density(g, tails, view=view):
@@ -168,13 +183,13 @@ def test_a_prediction_agrees_with_a_numpy_twin(hidden, classes):
         nearest = [rows[lane::16][distances[lane::16].argmin()] for lane in range(16)]
         votes = special.softmax(-2.2 * distances[nearest] / (distances.min() + 1e-4))
 
-        concept = net(layout.CONCEPT_NET + state.count("concept"))
+        concept = shared(layout.CONCEPT_NET + state.count("concept"))
         if state["core"]["former_share"] > 0.1:
             share = special.expit(inputs @ state["handover"][: len(inputs)])
-            concept += share * (net(layout.CONCEPT_NET + state.count("former")) - concept)
+            concept += share * (shared(layout.CONCEPT_NET + state.count("former")) - concept)
 
         expected = {
-            layout.TRACKER: net(0),
+            layout.TRACKER: shared(0),
             layout.CONCEPT: concept,
             layout.NEIGHBOURS: np.bincount(
                 state["memory"]["target"][nearest].astype(int), votes, classes
@@ -273,3 +288,32 @@ def test_no_expert_stays_dead(kind):
     model = kind(seed=1, experts=8)
     model.learn_many(X, y)
     assert (model._state["experts"]["born"] > 10_000).sum() >= 2
+
+
+def test_kernels_are_vectorised_and_cannot_allocate():
+    @numba.njit
+    def halfway(own, other):
+        net.approach(own, other, 0.5)
+
+    own = np.zeros((2, 32), np.float32)
+    halfway(own, own + 2)
+    assert (own == 1).all()
+    assert "<16 x float>" in halfway.inspect_llvm(halfway.signatures[0])
+
+    allocating = compiler.kernel(lambda: np.zeros(3).sum())
+    with pytest.raises(Exception, match="NRT"):
+        numba.njit(lambda: allocating())()
+
+
+def test_an_edit_to_any_kernel_file_changes_the_caches_name(tmp_path):
+    shutil.copytree(
+        Path(onmoe.__file__).parent,
+        tmp_path / "onmoe",
+        ignore=shutil.ignore_patterns("__pycache__"),
+    )
+    with open(tmp_path / "onmoe" / "kernels" / "net.py", "a") as file:
+        file.write("SURE = 0.5\n")
+    script = "from onmoe.kernels import step; print(step.run.py_func.__qualname__)"
+    edited = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert edited.startswith("run_")
+    assert edited.strip() != step.run.py_func.__qualname__
