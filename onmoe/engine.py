@@ -73,7 +73,8 @@ class Engine(base.Estimator):
         }
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if "_state" in vars(self) and name in self._get_params():
+        # The arrays were built for these parameters, and a file with others would not load.
+        if "_state" in vars(self) and name in self._get_params() and name != "seed":
             raise AttributeError(f"{name} is fixed; clone({{{name!r}: ...}}) makes a new model")
         super().__setattr__(name, value)
 

@@ -20,7 +20,7 @@ def examples(page):
     )
 
 
-@pytest.mark.parametrize("page", filter(examples, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
 def test_a_pages_examples_run(page, tmp_path):
     (tmp_path / "example.py").write_text(examples(page))
     subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
