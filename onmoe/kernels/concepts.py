@@ -18,6 +18,7 @@ NOVELTY = 38.0  # the alarm at which a new concept is born
 DISLOYALTY = -2.5  # log odds at first that a concept is still right after another returns
 USUAL_ROWS = 300
 KEEPSAKE_ROWS = 8192
+MOST_WORTH = 65_536  # or in a very long stream, old copies would hold every slot
 INERTIA = 0.03  # nats a row by which another concept must be better
 
 
@@ -85,7 +86,9 @@ def _vacate(m: Handle) -> int:
         core.concepts += 1
         return core.concepts - 1
     for j in range(core.concepts):
-        m.scores[j] = (core.learned - m.concepts[j].last_used) / (1 + m.concepts[j].worth)
+        m.scores[j] = (core.learned - m.concepts[j].last_used) / min(
+            1 + m.concepts[j].worth, MOST_WORTH
+        )
     k_best(m.scores, core.concepts, 1, m.best)
     for place in range(len(m.memory)):
         if m.memory[place].concept == m.best[0]:

@@ -41,6 +41,14 @@ def test_a_returning_concept_is_known_at_once():
     assert "concept returned" in {event.kind for event in model.summary().events}
 
 
+def test_an_ancient_concept_does_not_hold_its_slot_for_ever():
+    model = trained(onmoe.MoERegressor, 20_000, concepts=3)
+    ancient = model._state["concepts"][1]
+    ancient["worth"], ancient["last_used"] = 10**8, -(10**7)
+    model.learn_many(*stream(onmoe.MoERegressor, 8192, seed=1))
+    assert model.summary().concepts[1].last_used > 20_000
+
+
 def test_local_drift_leaves_the_rest_alone():
     scenario = scenarios.local("regression", seed=5)
     elsewhere = 10_000 + np.flatnonzero(~scenario.region[10_000:12_000])
