@@ -8,7 +8,7 @@ from onmoe.kernels import density, gaussian, net
 from onmoe.kernels.compiler import kernel
 from onmoe.kernels.gaussian import HEADER, MASS, MEAN
 from onmoe.kernels.handle import Handle
-from onmoe.kernels.lanes import WIDTH, add_to_lane, block_count, blocks, spread, total
+from onmoe.kernels.lanes import block_count, blocks, spread, total
 from onmoe.kernels.layout import LINEAR, NOW, TEMPORARY
 
 WINDOW = 4000.0
@@ -24,12 +24,9 @@ def consult(m: Handle) -> None:
         return
     classes, width = core.classes, block_count(core.dims)
     for b in range(block_count(classes)):
-        logits = blocks(m.intercepts)[b]
-        for lane in range(min(WIDTH, classes - b * WIDTH)):
-            slopes, product = blocks(m.slopes[b * WIDTH + lane]), spread(0.0)
-            for d in range(width):
-                product += slopes[d] * blocks(view)[d]
-            logits = add_to_lane(logits, lane, total(product))
+        logits = net.add_products(
+            blocks(m.intercepts)[b], m.slopes, b, classes, blocks(view), width
+        )
         blocks(m.linear_opinion)[b] = logits
     net.softmax(m.linear_opinion, 0, classes)
     for b in range(block_count(classes)):

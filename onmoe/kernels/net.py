@@ -13,6 +13,7 @@ from onmoe.kernels.compiler import inlined, kernel
 from onmoe.kernels.handle import Handle
 from onmoe.kernels.lanes import (
     WIDTH,
+    Lanes,
     add_to_lane,
     all_blocks,
     block_count,
@@ -61,14 +62,22 @@ def forward(
         activation[h] = greater(activation[h], 0.0)
     for b in range(width - hidden):
         summed = activation[hidden + b]
-        for lane in range(min(WIDTH, classes - b * WIDTH)):
-            head, product = blocks(heads[b * WIDTH + lane]), spread(0.0)
-            for h in range(hidden):
-                product += head[h] * activation[h]
-            summed = add_to_lane(summed, lane, total(product))
-        activation[hidden + b] = summed
+        activation[hidden + b] = add_products(summed, heads, b, classes, activation, hidden)
     if classify:
         softmax(m.activations[into], hidden, classes)
+
+
+@inlined
+def add_products(
+    summed: Lanes, rows: np.ndarray, b: int, count: int, vector: np.ndarray, length: int
+) -> Lanes:
+    """Add block b of the product of the first `count` rows with `length` blocks of a vector."""
+    for lane in range(min(WIDTH, count - b * WIDTH)):
+        row, product = blocks(rows[b * WIDTH + lane]), spread(0.0)
+        for i in range(length):
+            product += row[i] * vector[i]
+        summed = add_to_lane(summed, lane, total(product))
+    return summed
 
 
 @inlined
