@@ -1,0 +1,1 @@
+"""What a value means, once, for dicts, frames and files."""
