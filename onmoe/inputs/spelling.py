@@ -3,6 +3,7 @@
 Both functions are asked about every distinct string, so they turn words and IDs away first.
 """
 
+import functools
 import math
 import re
 from datetime import date, datetime, time, timedelta
@@ -49,7 +50,6 @@ _SECOND = r"(?:[:.](?P<second>\d\d(?:[.,]\d+)?))?"
 _CLOCK = rf"(?P<hour>\d\d?)[:.](?P<minute>\d\d){_SECOND}(?: ?(?P<half>[AP]M))?"
 _ZONE = rf"(?: ?(?:(?:UTC|GMT)?(?P<offset>[+-]\d\d(?::?\d\d)?)|(?P<zone>{'|'.join(ZONES)})))?"
 _AT = rf"(?:(?:[T:_]|,? +(?:at )?){_CLOCK}{_ZONE})?"
-# `re` compiles and caches each on first use, which keeps the import quick.
 _SPELLINGS = (
     rf"(?=\d+:){_CLOCK}",
     rf"{_YEAR}([-/]|\.(?=\d\d\.\d\d))(?P<month>\d\d?)\2(?P<day>\d\d?){_AT}",
@@ -71,8 +71,9 @@ _ISO = re.compile(
     re.A,
 ).fullmatch
 _COULD_BE_TIME = re.compile(
-    rf"\d{{1,4}}+(?:[-/.:, ]|(?:st|nd|rd|th) |[MQ]\d|{_MONTH_STARTS})|\d{{8}}T|Q[1-4][- ]"
-    rf"|{_WEEKDAY}(?:\d\d?[- a-z]{{1,3}})?(?:{_MONTH_STARTS})[a-z]{{0,6}}+[-/., ]+\d",
+    r"(?:\d{4}|\d\d?)(?:[-/:]\d\d?(?!\d)|\.\d\d?\.\d\d|(?:[- ]?Q|M)\d)|\d\d[-/]\d{4}$|\d{8}T"
+    rf"|Q[1-4][- ]|{_WEEKDAY}(?:\d{{1,4}}+(?:st|nd|rd|th)?\.?[- /]?(?:{_MONTH_STARTS})"
+    rf"|(?:{_MONTH_STARTS})[a-z]{{0,6}}+[-/., ]+\d)",
     re.I | re.A,
 ).match
 _SURELY_A_WORD = re.compile(r"[A-Za-z_]*+\d*+").fullmatch
@@ -106,13 +107,19 @@ def time_in(text: str) -> date | datetime | time | None:
             return date.fromisoformat(text) if found[1] else datetime.fromisoformat(text)
         except ValueError:
             pass  # It may be 24:00, or have dots in its clock.
-    for spelling in _SPELLINGS:
-        if found := re.fullmatch(spelling, text, re.I | re.A):
+    for pattern in _patterns():
+        if found := pattern.fullmatch(text):
             try:
                 return _assemble({part: s for part, s in found.groupdict().items() if s})
             except (ValueError, OverflowError):  # Such as the 31st of February.
                 return None
     return None
+
+
+@functools.cache
+def _patterns() -> list[re.Pattern[str]]:
+    """Compiled on first use, which keeps the import quick."""
+    return [re.compile(spelling, re.I | re.A) for spelling in _SPELLINGS]
 
 
 def _assemble(parts: dict[str, str]) -> date | datetime | time:
