@@ -71,7 +71,7 @@ _ISO = re.compile(
     re.A,
 ).fullmatch
 _COULD_BE_TIME = re.compile(
-    r"(?:\d{4}|\d\d?)(?:[-/:]\d\d?(?!\d)|\.\d\d?\.\d\d|(?:[- ]?Q|M)\d)|\d\d[-/]\d{4}$|\d{8}T"
+    r"(?:\d{4}|\d\d?)(?:[-/:]\d\d?(?!\d)|\.\d\d?\.\d\d|(?:[- ]?Q|M|-W)\d)|\d\d[-/]\d{4}$|\d{8}T"
     rf"|Q[1-4][- ]|{_WEEKDAY}(?:\d{{1,4}}+(?:st|nd|rd|th)?\.?[- /]?(?:{_MONTH_STARTS})"
     rf"|(?:{_MONTH_STARTS})[a-z]{{0,6}}+[-/., ]+\d)",
     re.I | re.A,
