@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import cache, data
-from benchmarks.field import boosting, features, vowpal
+from benchmarks.field import boosting, features, statistical, vowpal
 from benchmarks.field.data import EVENTS, Stream
 
 REFITS = 16, 64
@@ -62,6 +62,12 @@ def lightgbm(refits: int) -> Rival:
 def catboost(refits: int) -> Rival:
     compute = partial(boosting.catboost, refits=refits)
     return Rival(f"CatBoost {refits}", "catboost", compute, (boosting.CATBOOST, boosting.WINDOW))
+
+
+def statsforecast(stream: Stream) -> Rival:
+    plan = statistical.plan(stream)
+    settings = plan, statistical.LEAST_HISTORY, statistical.GROWTH, statistical.STL
+    return Rival(plan.method, "statsforecast", statistical.predictions, settings)
 
 
 def peers(kind: str, refits: int) -> list[Rival]:
