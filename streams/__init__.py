@@ -1,7 +1,7 @@
 """Data streams from files, pipes and a catalogue, as rows or as Arrow batches."""
 
 from streams.catalogue import Entry, datasets
-from streams.readers.base import BadRow, StreamError
+from streams.errors import BadRow, StreamError
 from streams.sources import read
 from streams.stream import Stream
 

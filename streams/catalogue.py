@@ -7,7 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from streams.readers.base import StreamError, Task
+from streams.errors import StreamError
+from streams.readers.base import Task
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """A catalogue entry's files: from the user's folder, from the cache, or downloaded."""
 
-from __future__ import annotations
-
+import ftplib
+import logging
 import os
 import shutil
 import tarfile
@@ -12,19 +12,25 @@ from http.client import HTTPException
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.request import urlopen
 
 from platformdirs import user_cache_path
 
 from streams.catalogue import Entry
-from streams.readers.base import StreamError
+from streams.errors import StreamError
 from streams.readers.text import Text
 
 Counts = tuple[int, int, int | None]  # Rows, features and classes.
 Count = Callable[[Entry, list[Path]], Counts]
 
-_TIMEOUT_SECONDS = 30
-_FAILURES = (OSError, EOFError, HTTPException, ValueError, tarfile.TarError, zipfile.BadZipFile)
+_FAILURES = (
+    OSError,
+    EOFError,
+    ftplib.Error,
+    HTTPException,
+    ValueError,
+    tarfile.TarError,
+    zipfile.BadZipFile,
+)
 
 
 def cache_folder() -> Path:
@@ -47,7 +53,7 @@ def locate(entry: Entry, folder: str | os.PathLike[str] | None, count: Count) ->
                 return paths
     if not entry.downloads:
         by_hand = f"put {copies[0]}, with its label in the column target, in {places[0]}"
-        raise StreamError(f"{entry.name} has no download; {by_hand} or name its folder")
+        raise StreamError(f"{entry.name} has no download; {by_hand}", "folder")
     try:
         return _install(entry, places, count)
     except _FAILURES as error:
@@ -86,10 +92,7 @@ def _install(entry: Entry, places: list[Path], count: Count) -> list[Path]:
                 shutil.copyfile(at_hand[0], scratch / name)
             else:
                 _fetch(url, scratch / name)
-            if name.endswith(".zip"):
-                shutil.unpack_archive(scratch / name, scratch)
-            elif name.endswith(".tar.gz"):
-                shutil.unpack_archive(scratch / name, scratch, filter="data")
+            _unpack(scratch / name)
         if entry.pasted:
             parts = [scratch / name for name in entry.downloads]
             _paste(parts, scratch / entry.files[0], entry.n_rows)
@@ -102,11 +105,24 @@ def _install(entry: Entry, places: list[Path], count: Count) -> list[Path]:
 
 
 def _fetch(url: str, path: Path) -> None:
-    with urlopen(url, timeout=_TIMEOUT_SECONDS) as response, path.open("wb") as file:
-        shutil.copyfileobj(response, file)
-        # A cut inside the last row would leave every count right.
-        if file.tell() < int(response.headers.get("Content-Length", 0)):
-            raise OSError("the connection closed early")
+    import pooch
+
+    pooch.get_logger().setLevel(logging.WARNING)  # It would advise a checksum.
+    pooch.retrieve(url, None, path.name, path.parent)
+
+
+def _unpack(path: Path) -> None:
+    """pooch's own unpacking lets a tar file write anywhere before Python 3.12."""
+    if path.name.endswith(".zip"):
+        shutil.unpack_archive(path, path.parent)
+    elif path.name.endswith(".tar.gz"):
+        with tarfile.open(path) as archive:
+            for member in archive:
+                place = (path.parent / member.name).resolve()
+                is_inside = place.is_relative_to(path.parent.resolve())
+                if is_inside and member.isfile() and (file := archive.extractfile(member)):
+                    place.parent.mkdir(parents=True, exist_ok=True)
+                    place.write_bytes(file.read())
 
 
 def _paste(parts: list[Path], path: Path, n_rows: int) -> None:

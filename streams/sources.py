@@ -1,28 +1,28 @@
 """From what a user names to the readers for it."""
 
-from __future__ import annotations
-
 import glob
 import os
 import re
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
+from typing import Any, get_args
+from urllib.parse import unquote
 
 from streams import catalogue, download
+from streams.cells.dates import Dates
+from streams.errors import StreamError
 from streams.readers import libsvm
 from streams.readers.arff import Arff
-from streams.readers.base import Reader, Request, StreamError, Task
-from streams.readers.cells import Cells
-from streams.readers.dates import Dates
+from streams.readers.base import Kind, Reader, Request, Row, Task
 from streams.readers.delimited import Delimited
 from streams.readers.delve_folder import DelveFolder, is_delve
 from streams.readers.iterable import Iterated
 from streams.readers.jsonl import JsonLines
-from streams.readers.parquet import Parquet
+from streams.readers.parquet import Parquet, is_parquet
 from streams.readers.text import Block, Text
+from streams.readers.workbook import WORKBOOK_SUFFIXES, Sheet
 from streams.stream import Stream
 
 _FORMATS = {
@@ -47,8 +47,13 @@ def read(
     header: bool | None = None,
     day_first: bool | None = None,
     decimal: str | None = None,
+    types: Mapping[str, Kind] | None = None,
+    categorical: str | Iterable[str] = (),
+    missing: str | float | Iterable[str | float] = (),
+    encoding: str = "utf-8",
+    sheet: str | None = None,
 ) -> Stream:
-    """Open a file, a DELVE directory, a glob, a catalogue name or "-" for standard input.
+    """Open a file, a directory, a glob, a catalogue name or "-" for standard input.
 
     Parameters
     ----------
@@ -70,36 +75,55 @@ def read(
     header, day_first, decimal
         Whether a table has a header, whether 01/02/2024 is in February, and whether "." or ","
         is the decimal mark. By default each is worked out from the data.
+    types
+        "number", "text" or "time" by column, in place of what its values suggest.
+    categorical
+        Columns that are text as typed, even if they hold numbers.
+    missing
+        More values that stand for a missing one, such as -200 or "none".
+    encoding, sheet
+        A text file's encoding, and which sheet of a workbook to read instead of the first.
 
     Raises
     ------
     StreamError
         Here or while iterating, for any problem with the source.
     """
-    if task not in (None, "classification", "regression"):
-        raise StreamError(f"task must be classification or regression, not {task!r}")
-    if decimal not in (None, ".", ","):
-        raise StreamError(f"decimal must be '.' or ',', not {decimal!r}")
-    name = os.fspath(source)
-    drop = (drop,) if isinstance(drop, str) else tuple(drop)
-    request = Request(target, drop, labelled, task, tuple(ignore))
-    make = partial(Stream, "standard input" if name == "-" else name, skip_bad_rows=skip_bad_rows)
-    paths, entry, n_rows = _paths(name), None, None
-    if not paths:
-        entry = catalogue.lookup(name)
-        if entry.load:
-            data = download.river_dataset(name, entry.load())
-            files = [data.path] if hasattr(data, "path") else []
-            return make([partial(Iterated, name, data, entry.task)], request, files=files)
-        paths, n_rows = [*download.locate(entry, folder, _count)], entry.n_rows
-    opener = _Opener(paths, target, header, day_first, decimal, entry)
-    return make(
-        [partial(opener.open, path) for path in paths],
-        request,
-        files=[file for path in paths if path for file in _files(path)],
-        n_rows=n_rows,
-        live=any(path is None or not (path.is_file() or path.is_dir()) for path in paths),
+    chosen = [("task", task, get_args(Task)), ("decimal", decimal, (".", ","))]
+    chosen += [(f"the type of {n!r}", kind, get_args(Kind)) for n, kind in (types or {}).items()]
+    for what, choice, choices in chosen:
+        if choice not in (None, *choices):
+            raise StreamError(f"{what} must be {' or '.join(map(repr, choices))}, not {choice!r}")
+    try:
+        "".encode(encoding)
+    except LookupError:
+        raise StreamError(f"{encoding!r} is not an encoding", "encoding") from None
+    request = Request(
+        *(target, _texts(drop), _texts(ignore), labelled, task),
+        types={str(name): kind for name, kind in (types or {}).items()},
+        categorical=_texts(categorical),
+        missing=_texts(missing),
+        skip_bad_rows=skip_bad_rows,
+        header=header,
+        decimal=decimal,
+        encoding=encoding,
+        sheet=sheet,
     )
+    name = os.fspath(source)
+    if paths := _paths(name):
+        return _Files(paths, request, day_first).stream("standard input" if name == "-" else name)
+    entry = catalogue.lookup(name)
+    if entry.load:
+        data = download.river_dataset(name, entry.load())
+        parts = [partial(Iterated, name, data, entry.task)]
+        files = [data.path] if hasattr(data, "path") else []
+        return Stream(name, parts, request, Dates(day_first, tuple), files=files)
+    paths = [*download.locate(entry, folder, _count)]
+    return _Files(paths, request, day_first, entry).stream(name)
+
+
+def _texts(given: Any) -> tuple[str, ...]:
+    return tuple(map(str, [given] if isinstance(given, str | int | float) else given))
 
 
 def _paths(name: str) -> list[Path | None]:
@@ -110,10 +134,15 @@ def _paths(name: str) -> list[Path | None]:
     if os.path.isdir(name) and not is_delve(Path(name)):
         if name in catalogue.PUBLISHED:
             return []
-        raise StreamError(f"{name} is a directory; name its files with a glob such as {name}/*.csv")
-    if os.path.exists(name):
+        # Spark and Dask keep their own records under names that start with an underscore.
+        below = glob.glob("**", root_dir=name, recursive=True)
+        inside = (os.path.join(name, path) for path in below if not re.search(r"(^|/)_", path))
+        if not (matches := [path for path in inside if is_parquet(Path(path))]):
+            raise StreamError(f"{name} holds no Parquet; name its files, as in {name}/*.csv")
+    elif os.path.exists(name):
         return [Path(name)]
-    matches = filter(os.path.isfile, glob.glob(name, recursive=True))
+    else:
+        matches = list(filter(os.path.isfile, glob.glob(name, recursive=True)))
     return [Path(match) for match in sorted(matches, key=_natural_order)]
 
 
@@ -122,13 +151,8 @@ def _natural_order(name: str) -> list[str | int]:
     return [int(part) if i % 2 else part for i, part in enumerate(re.split(r"([0-9]+)", name))]
 
 
-def _files(path: Path) -> list[Path]:
-    return DelveFolder(path).files if is_delve(path) else [path]
-
-
 def _count(entry: catalogue.Entry, paths: list[Path]) -> download.Counts:
-    opener = _Opener(list(paths), entry=entry)
-    stream = Stream(entry.name, [partial(opener.open, path) for path in paths], Request())
+    stream = _Files([*paths], Request(), None, entry).stream(entry.name)
     n_rows, classes = 0, set()
     for _, y in stream.batches():
         n_rows += len(y) - y.null_count
@@ -137,69 +161,86 @@ def _count(entry: catalogue.Entry, paths: list[Path]) -> download.Counts:
     return n_rows, len(stream.columns), len(classes) or None
 
 
-@dataclass
-class _Opener:
+class _Files:
     """Opens the files of one source, which share their options and their order of dates."""
 
-    paths: list[Path | None]
-    target: str | None = None
-    header: bool | None = None
-    day_first: bool | None = None
-    decimal: str | None = None
-    entry: catalogue.Entry | None = None
+    def __init__(
+        self,
+        paths: list[Path | None],
+        request: Request,
+        day_first: bool | None,
+        entry: catalogue.Entry | None = None,
+    ) -> None:
+        self._paths, self._request, self._entry = paths, request, entry
+        self._pipes = {path: text for path in paths if (text := Text(path, request.encoding)).live}
+        self._dates = Dates(day_first, self._preview)
 
-    def __post_init__(self) -> None:
-        self._texts = {path: Text(path) for path in self.paths}
-        self._dates = Dates(self.day_first, self._preview)
+    def stream(self, name: str) -> Stream:
+        files = [DelveFolder(p).files if is_delve(p) else [p] for p in self._paths if p]
+        return Stream(
+            name,
+            [partial(self._open, path) for path in self._paths],
+            self._request,
+            self._dates,
+            files=[file for group in files for file in group],
+            n_rows=self._entry.n_rows if self._entry else None,
+            live=any(path is None or not path.is_dir() for path in self._pipes),
+        )
+
+    def _text(self, path: Path | None) -> Text:
+        if path and path.suffix.lower() in WORKBOOK_SUFFIXES:
+            return Sheet(path, self._request.sheet)
+        return self._pipes.get(path) or Text(path, self._request.encoding)
 
     def _preview(self) -> Iterator[bytes]:
-        for path, text in self._texts.items():
-            if path and _is_parquet(path):
-                yield from Parquet(path, self._dates).texts()
+        for path in self._paths:
+            if path and is_parquet(path):
+                yield from Parquet(path).texts()
             else:
-                yield from (block.data for block in text.preview())
+                yield from (block.data for block in self._text(path).preview())
 
-    def open(self, path: Path | None) -> Reader:
+    def _open(self, path: Path | None) -> Reader:
         # A publisher's file is known by its name, wherever it lies.
-        known = self.entry or catalogue.by_file(path.name if path else "")
+        known = self._entry or catalogue.by_file(path.name if path else "")
         reader = self._reader(path, known.columns if known else ())
-        if known and (self.entry or tuple(reader.columns) == known.columns):
+        if known and (self._entry or tuple(reader.columns) == known.columns):
             if known.target in reader.columns:
                 reader.declared_target = known.target
-            reader.tasks[reader.default_target()] = known.task
+            reader.tasks[reader.named_target() or reader.last_column()] = known.task
             reader.unused = known.unused
+        folders = _folder_values(path) if path else {}
+        reader.folders = {name: v for name, v in folders.items() if name not in reader.columns}
+        reader.sample |= {name: [value] for name, value in reader.folders.items()}
         return reader
 
     def _reader(self, path: Path | None, names: tuple[str, ...]) -> Reader:
         if path and is_delve(path):
             return DelveFolder(path)
-        if path and _is_parquet(path):
-            return Parquet(path, self._dates)
-        text = self._texts[path]
-        text = text if text.live else Text(path)  # Its head is then freed with its reader.
-        head = text.head(lambda head: bool(head.data.strip()))
-        if not head.data.strip():
+        if path and is_parquet(path):
+            return Parquet(path)
+        text = self._text(path)
+        if not text.head().data.strip():
             raise StreamError(f"{text.name} is empty")
-        if b"\0" in head.data[:2]:
-            raise StreamError(f"{text.name} is not UTF-8 text; save or export the file as UTF-8")
-        cells = Cells(self._dates, self.decimal)
-        match _FORMATS.get(text.suffix) or _sniff(head):
+        match "delimited" if text.separator else _FORMATS.get(text.suffix) or _sniff(text.head()):
             case "jsonl":
-                return JsonLines(text, cells)
+                return JsonLines(text)
             case "arff":
                 return Arff(text)
             case "libsvm":
                 return libsvm.Libsvm(text)
             case "notes":
                 raise StreamError(f"{text.name} describes a data set; read the data file beside it")
-        return Delimited(text, cells, self.header, self.target, names)
+        return Delimited(text, self._request, names)
 
 
-def _is_parquet(path: Path) -> bool:
-    if not path.is_file() or not os.access(path, os.R_OK):
-        return False
-    with path.open("rb") as file:
-        return file.read(5) == b"PAR1\x15" or path.suffix.lower() in (".parquet", ".pq")
+def _folder_values(path: Path) -> Row:
+    """The columns that a partitioned table keeps in the names of its folders, as in city=Lyon."""
+    names = takewhile(lambda name: "=" in name[1:], (up.name for up in path.absolute().parents))
+    values: Row = {}
+    for name, text in (map(unquote, name.split("=", 1)) for name in reversed([*names])):
+        value = None if text == "__HIVE_DEFAULT_PARTITION__" else text
+        values[name] = int(text) if re.fullmatch(r"0|-?[1-9][0-9]{0,17}", text) else value
+    return values
 
 
 def _sniff(head: Block) -> str:

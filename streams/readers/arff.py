@@ -1,48 +1,40 @@
 """Weka's and MOA's ARFF, dense and sparse."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date, datetime
 from typing import Any
 
 import pyarrow as pa
 
-from streams.readers.base import (
-    Chunk,
-    Reader,
-    Request,
-    Row,
-    StreamError,
-    Task,
-    brief,
-    in_column,
-    parse_lines,
-)
-from streams.readers.columns import split_regular, typed
+from onmoe.inputs.sparse import SparseRow
+from onmoe.inputs.spelling import ZONES
+from streams.errors import StreamError, brief, in_column
+from streams.readers.arrays import cast, converted, split_regular
+from streams.readers.base import WIDEST_FILLED, Chunk, Kind, Reader, Request, Row, parse_lines
 from streams.readers.text import Block, Text
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _ATTRIBUTE = re.compile(rf"@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.+)", re.I)
 _TOKEN = re.compile(rf"{_QUOTED}|%.*|[{{}}]|[^\s,{{}}%]+")
-_NOMINAL = re.compile(rf"\s*({_QUOTED}|[^,]+)\s*,?")
+_BRACED = re.compile(rf"\{{((?:{_QUOTED}|[^}}])*)\}}")
+_BETWEEN_COMMAS = re.compile(rf"\s*({_QUOTED}|[^,]+)\s*,?")
+_ZONE = re.compile(r"[A-Z]{3,4}\b")
 _DATA = re.compile(rb"^[ \t]*@data\b", re.I | re.M)
 _NEEDS_TOKENS = re.compile(rb"""['"{%]""")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _JAVA_FIELDS = {
     **{"yyyy": "%Y", "yy": "%y", "MMMM": "%B", "MMM": "%b", "EEEE": "%A", "EEE": "%a"},
     **{"y": "%Y", "M": "%m", "d": "%d", "H": "%H", "h": "%I", "m": "%M", "s": "%S", "S": "%f"},
-    **{"a": "%p", "Z": "%z", "X": "%z", "z": "%Z", "D": "%j", "E": "%a"},
+    **{"a": "%p", "Z": "%z", "X": "%z", "z": "%z", "D": "%j", "E": "%a"},
 }
-_WIDEST_FILLED = 256  # A sparse row of more attributes is not filled in with its zeros.
 
 
 @dataclass(frozen=True)
 class _Attribute:
     name: str
-    task: Task | None
+    kind: Kind
     parse: Callable[[str], Any]
     zero: Any = None  # What a sparse row means by leaving it out.
 
@@ -53,9 +45,10 @@ class _Attribute:
 
 class Arff(Reader):
     def __init__(self, text: Text) -> None:
-        self.text, self.name = text, text.name
+        super().__init__(text.name)
+        self.text = text
         self._attributes: list[_Attribute] = []
-        for number, line in text.head(lambda head: bool(_DATA.search(head.data))).lines():
+        for number, line in text.head(lambda head: _DATA.search(head.data)).lines():
             if line.lower().startswith("@data"):
                 self._data_line = number
                 break
@@ -67,41 +60,42 @@ class Arff(Reader):
         else:
             raise StreamError(f"{self.name} has no @data line")
         self.columns = [attribute.name for attribute in self._attributes]
-        self.tasks = {attribute.name: attribute.task for attribute in self._attributes}
         if not self.columns or len(set(self.columns)) < len(self.columns):
             raise StreamError(f"{self.name} needs @attribute lines, each with a name of its own")
+        self.kinds = {a.name: a.kind for a in self._attributes}
+        self.categorical = [a.name for a in self._attributes if isinstance(a.zero, str)]
+        for name in (a.name for a in self._attributes if a.kind != "time"):
+            self.tasks[name] = "regression" if self.kinds[name] == "number" else "classification"
 
     def last_column(self) -> str | None:
-        return next((a.name for a in reversed(self._attributes) if a.task), None)
+        return next(reversed(self.tasks), None)
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
         drop = set(request.drop)
-        narrow = len(self._attributes) <= _WIDEST_FILLED
-        zeros = {
-            a.name: a.zero
-            for a in self._attributes
-            if (narrow or a.name == request.target) and a.zero is not None and a.name not in drop
-        }
+        is_narrow = {"number": len(self.columns) <= WIDEST_FILLED}
+        is_narrow["text"] = len(self.categorical) <= WIDEST_FILLED
+        filled = (a for a in self._attributes if is_narrow.get(a.kind) or a.name == request.target)
+        zeros = {a.name: a.zero for a in filled if a.name not in drop}
+        # A string or date that a sparse row omits is missing, which such a row must say.
+        zeros |= {a.name: None for a in self._attributes if a.zero is None and a.name not in drop}
 
-        def parse(line: str) -> tuple[Row, Any] | None:
-            tokens = [token for token in _TOKEN.findall(line) if token[0] != "%"]
-            if not tokens:
+        def parse(line: str) -> Row | None:
+            if not (tokens := [token for token in _TOKEN.findall(line) if token[0] != "%"]):
                 return None
-            x = dict(zeros) if tokens[0] == "{" else {}
+            row = SparseRow(zeros) if tokens[0] == "{" else {}
             for attribute, token in self._pairs(tokens):
-                if attribute.name not in drop:
-                    try:
-                        x[attribute.name] = attribute.value(token)
-                    except ValueError as problem:
-                        raise in_column(attribute.name, problem) from None
-            y = x.pop(request.target or "", None)
-            return {name: value for name, value in x.items() if value is not None}, y
+                try:
+                    if attribute.name not in drop:
+                        row[attribute.name] = attribute.value(token)
+                except ValueError as problem:
+                    raise in_column(attribute.name, problem) from None
+            return row
 
         for block in self.text.blocks():
             if (block := block.after(self._data_line)).data.strip():
-                yield self._plain(block, request) or parse_lines(block.lines(), parse)
+                yield self._plain(block, drop) or parse_lines(block.lines(), parse)
 
-    def _plain(self, block: Block, request: Request) -> Chunk | None:
+    def _plain(self, block: Block, drop: set[str]) -> Chunk | None:
         """A block that is plain CSV, at Arrow's speed."""
         if _NEEDS_TOKENS.search(block.data):
             return None
@@ -109,18 +103,15 @@ class Arff(Reader):
         data = block.data.replace(b",\n", b"\n").rstrip() + b"\n"
         block = block._replace(data=data, n_lines=data.count(b"\n"))
         block = block.after(block.first_line - 1 + len(data) - len(data.lstrip(b"\n")))
-        columns = split_regular(block, [a.task == "regression" for a in self._attributes], ",")
-        if columns is None:
+        if (columns := split_regular(block, len(self.columns), ",")) is None:
             return None
-        lines = range(block.first_line, block.first_line + block.n_lines)
-        problems: dict[int, ValueError] = {}
-        features = {
-            attribute.name: typed(column, attribute.name, attribute.value, lines, problems)
-            for attribute, column in zip(self._attributes, columns, strict=True)
-            if attribute.name not in request.drop
-        }
-        labels = features.pop(request.target or "", pa.nulls(len(lines)))
-        return Chunk(features, labels, lines, problems)
+        values: dict[str, pa.Array] = {}
+        chunk = Chunk(values, range(block.first_line, block.first_line + block.n_lines))
+        for attribute, cells in zip(self._attributes, columns, strict=True):
+            if (name := attribute.name) not in drop:
+                numbers = cast(cells, pa.float64()) if attribute.kind == "number" else None
+                values[name] = numbers or converted(cells, attribute.value, name, chunk)
+        return chunk
 
     def _pairs(self, tokens: list[str]) -> Iterator[tuple[_Attribute, str]]:
         width = len(self._attributes)
@@ -150,18 +141,18 @@ def _attribute(line: str) -> _Attribute:
     if not found:
         raise ValueError(f"expected @attribute or @data, found {brief(line)}")
     name, declared = _unquote(found[1]), found[2]
-    if declared.startswith("{") and "}" in declared:
-        listed = _NOMINAL.findall(declared[1 : declared.rindex("}")].strip())
+    if braced := _BRACED.match(declared):
+        listed = (_BETWEEN_COMMAS if "," in braced[1] else _TOKEN).findall(braced[1].strip())
         values = [_unquote(value.strip()) for value in listed]
-        return _Attribute(name, "classification", _one_of(set(values)), next(iter(values), None))
+        return _Attribute(name, "text", _one_of(set(values)), next(iter(values), None))
     kind, *rest = declared.split(None, 1)
     if kind.lower().startswith(("numeric", "real", "integer")):
-        return _Attribute(name, "regression", _number, 0.0)
+        return _Attribute(name, "number", _number, 0.0)
     if kind.lower() == "string":
-        return _Attribute(name, "classification", str)
+        return _Attribute(name, "text", str)
     if kind.lower() == "date":
         pattern = "".join(rest).partition("%")[0].strip()
-        return _Attribute(name, None, _date_reader(_unquote(pattern)))
+        return _Attribute(name, "time", _date_reader(_unquote(pattern)))
     raise ValueError(f"attribute {name!r} has the unsupported type {brief(kind)}")
 
 
@@ -190,15 +181,16 @@ def _date_reader(java_pattern: str) -> Callable[[str], date]:
         raise ValueError(f"the date field {part[0]!r} is not supported")
 
     pattern = re.sub(r"'([^']*)'|([A-Za-z])\2*", translate, java_pattern)
+    has_zone = "%z" in pattern
     has_clock = not pattern or "%H" in pattern or "%I" in pattern
 
     def parse(text: str) -> date:
+        plain = _ZONE.sub(lambda name: ZONES.get(name[0], name[0]), text) if has_zone else text
         try:
-            moment = datetime.strptime(text, pattern) if pattern else datetime.fromisoformat(text)
+            moment = datetime.strptime(plain, pattern) if pattern else datetime.fromisoformat(text)
         except (ValueError, re.error):
             expected = java_pattern or "ISO 8601"
             raise ValueError(f"{brief(text)} is not a date in the form {expected}") from None
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment
         return moment if has_clock else moment.date()
 
     return parse

@@ -1,89 +1,96 @@
 """What every reader is asked, and what it hands back."""
 
-from __future__ import annotations
-
 import unicodedata
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal
 
 import pyarrow as pa
 
+from streams.cells.numbers import Numbers
+from streams.errors import StreamError
+
 Task = Literal["classification", "regression"]
+Kind = Literal["number", "text", "time"]
 Row = dict[Any, Any]
-Column: TypeAlias = pa.Array | list[Any]  # A list holds values of several types.
 
 TARGET_NAMES = ("target", "label", "class")
-EXACT_INTEGERS = 10**15  # Floats keep apart all whole numbers below this.
+SAMPLE_ROWS = 200
+WIDEST_FILLED = 256  # A sparse row of more columns is not filled in with its zeros.
 _MOST_NAMES_SHOWN = 60
-
-
-class StreamError(ValueError):
-    """A problem with a source that its user can fix. The message is one line."""
-
-    def __init__(self, message: str) -> None:
-        super().__init__(" ".join(message.splitlines()))
-
-
-class BadRow(StreamError):
-    """A problem with one row, which `skip_bad_rows` would skip."""
-
-
-class Ambiguous(ValueError):
-    """A value with two readings. The whole file is in doubt, so skipping its row is no cure."""
 
 
 @dataclass
 class Chunk:
-    """Consecutive rows with their line numbers, and what is wrong on which line."""
+    """Consecutive rows, as columns or as dicts, with their lines and what is wrong on which."""
 
-    features: dict[str, Column] | list[Row]
-    labels: Column
+    values: dict[str, pa.Array] | list[Row]
     lines: Sequence[int]
     problems: dict[int, ValueError] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
 class Request:
-    """Which columns the caller wants, and in which role."""
+    """The arguments of `streams.read` that say which columns are wanted, and how to read them."""
 
     target: str | None = None
     drop: tuple[str, ...] = ()
+    ignore: tuple[str, ...] = ()
     labelled: bool = True
     task: Task | None = None
-    ignore: tuple[str, ...] = ()  # Dropped where they exist.
+    types: Mapping[str, Kind] = field(default_factory=dict)
+    categorical: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+    skip_bad_rows: bool = False
+    header: bool | None = None
+    decimal: str | None = None
+    encoding: str = "utf-8"
+    sheet: str | None = None
 
 
 class Reader:
     """One open file. A subclass sets what its format declares, and yields chunks."""
 
-    name: str
-    columns: list[str]
-    open_ended = False  # Whether later rows may bring columns that are not listed.
     unit = "line"
+    is_typed = True  # Whether the format tells strings from numbers.
     n_rows: int | None = None
     declared_target: str | None = None
     unused: tuple[str, ...] = ()  # Columns that are no features.
 
-    @cached_property
-    def tasks(self) -> dict[str | None, Task | None]:
-        """The declared task, by target."""
-        return {}
+    def __init__(self, name: str) -> None:
+        self.name, self.numbers = name, Numbers(".")
+        self.columns: list[str] = []
+        self.kinds: dict[str, Kind] = {}  # As declared; other columns are typed by their sample.
+        self.sample: dict[str, Sequence[Any]] = {}
+        self.categorical: list[str] = []
+        self.tasks: dict[str | None, Task | None] = {}  # As declared, by target.
+        self.remarks: list[str] = []
+        self.folders: Row = {}  # The values that folders such as city=Lyon give to every row.
 
-    def default_target(self) -> str | None:
-        named = (find(name, self.columns) for name in TARGET_NAMES)
-        return self.declared_target or next(filter(None, named), None) or self.last_column()
+    @property
+    def names(self) -> list[str]:
+        return [*self.folders, *self.columns]
+
+    def named_target(self) -> str | None:
+        named = (find(name, self.names) for name in TARGET_NAMES)
+        return self.declared_target or next(filter(None, named), None)
 
     def last_column(self) -> str | None:
-        return self.columns[-1] if self.columns else None
+        return next((name for name in reversed(self.columns) if name not in self.unused), None)
 
     def may_hold(self, name: str) -> bool:
         """Whether a column that is not listed can still turn up."""
         return False
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
+        """Every row, with its target and without the dropped columns."""
         raise NotImplementedError
+
+    def no_such_column(self, name: str) -> StreamError:
+        shown = ", ".join(self.names[:_MOST_NAMES_SHOWN])
+        if (hidden := len(self.names) - _MOST_NAMES_SHOWN) > 0:
+            shown += f" and {hidden:,} more, up to {self.columns[-1]}"
+        return StreamError(f"{self.name} has no column {name!r}; its columns are: {shown}")
 
 
 def find(name: str, columns: Sequence[str]) -> str | None:
@@ -98,37 +105,21 @@ def folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def no_such_column(reader: Reader, name: str) -> StreamError:
-    shown = ", ".join(reader.columns[:_MOST_NAMES_SHOWN])
-    if (hidden := len(reader.columns) - _MOST_NAMES_SHOWN) > 0:
-        shown += f" and {hidden:,} more, up to {reader.columns[-1]}"
-    return StreamError(f"{reader.name} has no column {name!r}; its columns are: {shown}")
+def by_column(rows: Iterable[Row]) -> dict[str, Sequence[Any]]:
+    columns: dict[str, Any] = {}
+    for row in rows:
+        for name, value in row.items():
+            columns.setdefault(name, []).append(value)
+    return columns
 
 
-def in_column(name: str, problem: ValueError) -> ValueError:
-    kind = Ambiguous if isinstance(problem, Ambiguous) else ValueError
-    return kind(f"in column {name!r}, {problem}")
-
-
-def brief(text: object) -> str:
-    """A user's value, quoted and short enough for a message."""
-    quoted = repr(text)
-    return quoted if len(quoted) <= 60 else quoted[:57] + "..."
-
-
-def parse_lines(
-    lines: Iterator[tuple[int, str]], parse: Callable[[str], tuple[Row, Any] | None]
-) -> Chunk:
+def parse_lines(lines: Iterator[tuple[int, str]], parse: Callable[[str], Row | None]) -> Chunk:
     """A chunk of dicts, for formats with a row a line. `parse` gives None for a comment."""
-    rows, labels, numbers, problems = [], [], [], {}
+    rows, problems = {}, {}
     for number, line in lines:
         try:
-            parsed = parse(line)
+            if (row := parse(line)) is not None:
+                rows[number] = row
         except ValueError as problem:
             problems[number] = problem
-            continue
-        if parsed is not None:
-            rows.append(parsed[0])
-            labels.append(parsed[1])
-            numbers.append(number)
-    return Chunk(rows, labels, numbers, problems)
+    return Chunk(list(rows.values()), list(rows), problems)

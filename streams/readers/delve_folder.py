@@ -1,14 +1,12 @@
 """DELVE directories: Dataset.data, described by Dataset.spec and each task's Prototask.spec."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from streams.readers.base import Chunk, Reader, Request, Row, StreamError, brief, parse_lines
+from streams.errors import StreamError, brief
+from streams.readers.base import Chunk, Reader, Request, Row, parse_lines
 from streams.readers.text import Text
 
 SPECS = ("Dataset.spec", "Prototask.spec")
@@ -33,24 +31,18 @@ class DelveFolder(Reader):
         else:
             root, tasks = folder.resolve().parent, [folder / "Prototask.spec"]
         data = next(iter(sorted(root.glob("Dataset.data*"))), root / "Dataset.data")
-        self.text, self.name = Text(data), str(data)
-        self.files = [data, root / "Dataset.spec", *tasks]
+        super().__init__(str(data))
+        self.text, self.files = Text(data), [data, root / "Dataset.spec", *tasks]
         listed = _spec(root / "Dataset.spec").partition("Attributes:")[2]
         attributes = re.findall(r"^\s*(\d+)\s+(\S+)\s+\S+\s+(.*)$", listed, re.M)
         if not attributes:
             raise StreamError(f"{root / 'Dataset.spec'} lists no attributes")
-        self._names = [name for _, name, _ in attributes]
-        # A range is intervals and integers, or else a list of categories.
-        self._categorical = {
-            name
-            for _, name, values in attributes
-            if re.search(r"[A-Za-z]", re.sub(r"[\[(].*?[\])]|Inf", "", values))
-        }
-        self.columns = self._names
-        self.tasks = {
-            name: "classification" if name in self._categorical else "regression"
-            for name in self._names
-        }
+        self.columns = self._names = [name for _, name, _ in attributes]
+        for _, name, values in attributes:
+            # A range is intervals and integers, or else a list of categories.
+            is_listed = re.search(r"[A-Za-z]", re.sub(r"[\[(].*?[\])]|Inf", "", values))
+            self.kinds[name] = "text" if is_listed else "number"
+            self.tasks[name] = "classification" if is_listed else "regression"
         if len(tasks) > 1:
             choices = ", ".join(str(task.parent) for task in tasks)
             raise StreamError(f"{root} holds several tasks; read one of: {choices}")
@@ -71,7 +63,7 @@ class DelveFolder(Reader):
         wanted = set(self.columns) - set(request.drop)
         begun: list[str] = []
 
-        def parse(line: str) -> tuple[Row, Any] | None:
+        def parse(line: str) -> Row | None:
             begun.extend(line.partition("#")[0].split())
             if not begun or (begun[-1] == "\\" and begun.pop()):  # The case goes on below.
                 return None
@@ -79,12 +71,11 @@ class DelveFolder(Reader):
             begun.clear()
             if len(tokens) != len(self._names):
                 raise ValueError(f"expected {len(self._names)} fields, found {len(tokens)}")
-            x = {
-                name: token if name in self._categorical else _number(token, name)
+            return {
+                name: token if self.kinds[name] == "text" else _number(token, name)
                 for name, token in zip(self._names, tokens, strict=True)
                 if name in wanted and token[0] != "?"
             }
-            return x, x.pop(request.target or "", None)
 
         for block in self.text.blocks():
             yield parse_lines(block.lines(), parse)

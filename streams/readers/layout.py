@@ -1,23 +1,17 @@
 """Where the table is in a file of delimited text: its separator, header and first row."""
 
-from __future__ import annotations
-
-import csv
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from streams.readers.base import TARGET_NAMES, find
-from streams.readers.cells import is_missing, is_word, tidy
+from streams.cells.looks import is_word, look, tidy
+from streams.readers.base import SAMPLE_ROWS, TARGET_NAMES, Request, find, folded
+from streams.readers.records import SPACES, Record, records
 from streams.readers.text import Block
 
-Record = tuple[int, list[str]]  # A line number, and the cells of the row that starts there.
-
-SPACES = " "  # As a separator: any run of white space.
 _SEPARATORS = "\t;|,"  # A tie goes to the first, since decimal commas also look regular.
-_SAMPLE_LINES = 200
 _MOST_TITLE_ROWS = 30
 
 
@@ -28,41 +22,13 @@ class Layout:
     last_header_line: int
     sample: list[Record]
     width: int
-
-
-def open_quote(text: str, separator: str) -> str:
-    """The quoted cell inside which the text ends, if any. The quote of `5" disk` opens none."""
-    quoted = re.finditer(rf'(?<![^{separator}\n]) *+"(?:[^"]++|"")*+("?)', text)
-    return next((cell[0] for cell in quoted if not cell[1]), "")
-
-
-def records(block: Block, separator: str, problems: dict[int, ValueError]) -> Iterator[Record]:
-    """The rows that have anything in them, however irregular."""
-    lines = block.data.decode().split("\n")
-    index = 0
-    while index < block.n_lines:
-        number, line, used = block.first_line + index, lines[index], 1
-        if separator == SPACES:
-            line = line.replace("\t", " ").strip()
-        cells = []
-        if '"' not in line:
-            cells = line.split(None if separator == SPACES else separator)
-        else:
-            spans = bool(open_quote(line, separator))
-            text = (lines[i] + "\n" for i in range(index, block.n_lines)) if spans else [line]
-            reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=spans)
-            try:
-                cells, used = next(reader), reader.line_num
-            except csv.Error as error:
-                problems[number] = ValueError(f"a quote is not closed properly ({error})")
-        if any(map(str.strip, cells)) and not line.startswith("```"):
-            yield number, cells
-        index += used
+    remarks: list[str]
+    has_row_names: bool = False
 
 
 def shows_layout(head: Block) -> bool:
     """Whether a pipe has sent enough to find its table: a row of data, whatever came above it."""
-    layout = find_layout(head)
+    layout = find_layout(head, Request())
     if layout is None or not layout.sample:
         return False
     return (
@@ -73,31 +39,45 @@ def shows_layout(head: Block) -> bool:
 
 
 def find_layout(
-    head: Block, header: bool | None = None, target: str | None = None, usual: bool = True
+    head: Block, request: Request, usual: bool = True, separator: str | None = None
 ) -> Layout | None:
     """Find the table. `usual` says whether files of this kind tend to have a header."""
-    lines = head.data.split(b"\n", _SAMPLE_LINES)[:-1]
+    lines = head.data.split(b"\n", SAMPLE_ROWS)[:-1]
     head = Block(b"\n".join([*lines, b""]), 1, len(lines))
     if declared := re.match(rb'"?sep=([\t;|,])"?\n', head.data):
         separator, head = declared[1].decode(), head.after(1)
-    else:
-        separator = _separator(head)
-    rows = list(records(head, separator, {}))
-    rows = list(itertools.dropwhile(lambda row: _is_comment(row[1], rows[-1][1]), rows))
-    if not rows:
+    separator = separator or _separator(head)
+    found = list(records(head, separator, {}))
+    if not (rows := list(itertools.dropwhile(lambda r: _is_comment(r[1], found[-1][1]), found))):
         return None
     table = [cells for _, cells in rows]
-    start = _first_row(table, target)
-    if header is None:
-        header = _is_header(table[start], table[start + 1 :], target, usual)
-    if header:
-        names = [" ".join(tidy(cell).split()) for cell in table[start]]
-        names[0] = names[0].removeprefix("# ")  # As numpy.savetxt writes it.
-        last_line = rows[start][0] + "".join(table[start]).count("\n")
-        return Layout(separator, names, last_line, rows[start + 1 :], len(names))
-    # With no header to mark the table's start, only lone words can pass for a title.
-    start = next((i for i in range(start) if not _is_title(table[i])), start)
-    return Layout(separator, None, rows[start][0] - 1, rows[start:], _usual_width(table[start:]))
+    has_row_names = request.header is not False and _has_row_names(table, separator, head)
+    start = 0 if has_row_names else _first_row(table, request.target)
+    header = request.header or has_row_names
+    if request.header is None and not header:
+        header = _is_header(table[start], table[start + 1 :], request, usual)
+    if not header:  # With no header to mark the table's start, only lone words pass for a title.
+        start = next((i for i in range(start) if not _is_title(table[i])), start)
+    line = rows[start][0]
+    remarks = [f"the table is taken to start on line {line}"] * (line > found[0][0])
+    if not header:
+        return Layout(separator, None, line - 1, rows[start:], _usual_width(table[start:]), remarks)
+    names = [""] * has_row_names + [" ".join(tidy(cell).split()) for cell in table[start]]
+    names[0] = names[0].removeprefix("# ")  # As numpy.savetxt writes it.
+    remarks += ["each row's first field is taken for its name, and left out"] * has_row_names
+    line += "".join(table[start]).count("\n")
+    return Layout(separator, names, line, rows[start + 1 :], len(names), remarks, has_row_names)
+
+
+def _has_row_names(table: list[list[str]], separator: str, head: Block) -> bool:
+    """Whether each row starts with a name of its own that the header omits, as R writes it."""
+    header, *rows = table
+    if len(header) < 2 or not all(map(is_word, header)) or (rows and all(map(is_word, rows[0]))):
+        return False
+    is_wider = _usual_width(rows) == len(header) + 1 and any(row[-1].strip() for row in rows)
+    # Between bare commas, the extra field is more likely half of a number.
+    is_like_r = separator != "," or b'\n"' in head.data
+    return is_wider and is_like_r and len({row[0] for row in rows}) == len(rows)
 
 
 def _is_title(cells: list[str]) -> bool:
@@ -158,29 +138,37 @@ def _first_row(table: list[list[str]], target: str | None) -> int:
 
 
 def _below(table: Sequence[list[str]], column: int) -> list[str]:
-    return [c[column].strip() for c in table if column < len(c) and not is_missing(c[column])]
+    return [c[column].strip() for c in table if column < len(c) and look(c[column]) != "missing"]
 
 
 def _tops_numbers(cells: list[str], table: Sequence[list[str]]) -> bool:
-    """Whether some word stands, for the only time, above a column of numbers or dates."""
-    table = [row for row in table if row != cells]  # A header may come again.
-    for column in (i for i, cell in enumerate(cells) if is_word(cell)):
-        below = _below(table, column)[:20]
-        if cells[column].strip() not in below[:3] and 2 * sum(map(is_word, below)) < len(below):
-            return True
+    """Whether, for the only time, a word stands above numbers or dates, or a date above numbers."""
+    table = [row for row in table[:40] if row != cells]  # A header may come again.
+    for column, cell in enumerate(cells):
+        unlike = {"bool", "number", "padded", *(("time", "dotted") if is_word(cell) else ())}
+        if is_word(cell) or look(cell) == "time":
+            below = _below(table, column)[:20]
+            if cell.strip() not in below[:3] and 2 * sum(look(c) in unlike for c in below) > len(
+                below
+            ):
+                return True
     return False
 
 
-def _is_header(cells: list[str], table: list[list[str]], target: str | None, usual: bool) -> bool:
-    names = [cell.strip() for cell in cells if not is_missing(cell)]
-    words = [name.casefold() for name in names if is_word(name)]
-    if len(words) == len(names):
+def _is_header(cells: list[str], table: list[list[str]], request: Request, usual: bool) -> bool:
+    names = [cell.strip() for cell in cells if look(cell) != "missing"]
+    words = {folded(name) for name in names if is_word(name)}
+    expected = {folded(name) for name in (request.target, *request.types) if name}
+    if words & expected or _tops_numbers(cells, table):
+        return usual or all(map(is_word, names))
+    if words & {*TARGET_NAMES}:
+        return usual
+    if all(map(is_word, names)):  # A name seldom comes again among its column's categories.
         others = [row for row in table if row != cells]
-        recur = all(cell.strip() in _below(others, i) for i, cell in enumerate(cells))
-        return _tops_numbers(cells, table) or (usual and not (recur and len(table) > 20))
-    names_target = bool({*TARGET_NAMES, (target or "").casefold()} & set(words))
-    numbers = [name for name in names if not is_word(name)]
-    return usual and (names_target or _are_names(numbers, table) or _tops_numbers(cells, table))
+        columns = [(cell.strip(), _below(others, i)) for i, cell in enumerate(cells)]
+        recur = [c in below for c, below in columns if c in below or len({*below}) < len(below) / 2]
+        return usual and 2 * sum(recur) <= len(recur)
+    return usual and _are_names([name for name in names if not is_word(name)], table)
 
 
 def _are_names(numbers: list[str], table: list[list[str]]) -> bool:
@@ -197,7 +185,7 @@ def is_units_row(sample: Sequence[Record]) -> bool:
         return False
     first, *rest = (cells for _, cells in sample)
     words = [i for i, cell in enumerate(first) if is_word(cell)]
-    if any(i not in words and not is_missing(cell) for i, cell in enumerate(first)):
+    if any(i not in words and look(cell) != "missing" for i, cell in enumerate(first)):
         return False
     columns = {i: _below(rest, i) for i in words}
     units = [first[i] for i, below in columns.items() if below and not any(map(is_word, below))]

@@ -1,13 +1,12 @@
 """LIBSVM and SVMlight text: a label, then index:value pairs."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import Any
 
-from streams.readers.base import Chunk, Reader, Request, Row, brief, parse_lines
+from onmoe.inputs.sparse import SparseRow
+from streams.errors import brief
+from streams.readers.base import SAMPLE_ROWS, WIDEST_FILLED, Chunk, Reader, Request, parse_lines
 from streams.readers.text import Text
 
 # Loose enough that a line with several labels or a bad value is still recognised, and refused.
@@ -16,24 +15,27 @@ _LABEL = "target"
 
 
 class Libsvm(Reader):
-    open_ended = True
     declared_target = _LABEL
 
     def __init__(self, text: Text) -> None:
-        self.text, self.name = text, text.name
-        sample = islice(text.head(lambda head: head.n_lines > 0).lines(), 100)
-        indices = {index for _, line in sample for index in re.findall(r"(\d+):", line)}
+        super().__init__(text.name)
+        self.text = text
+        sample = islice(text.head().lines(), SAMPLE_ROWS)
+        indices = {i for _, line in sample for i in re.findall(r"(\d+):", line.partition("#")[0])}
         self.columns = [*sorted(indices, key=int), _LABEL]
+        self.kinds = dict.fromkeys(self.columns, "number")
 
     def may_hold(self, name: str) -> bool:
         return name.isdigit()
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
-        drop = {"qid", *request.drop}
+        drop = {"qid", *request.drop, *({_LABEL} - {request.target})}
+        is_narrow = all(int(index) <= WIDEST_FILLED for index in self.columns[:-1])
+        filled = [*(self.columns if is_narrow else ()), request.target]
+        zeros = {name: 0.0 for name in filled if name not in (None, _LABEL)}
 
-        def parse(line: str) -> tuple[Row, Any] | None:
-            tokens = line.partition("#")[0].split()
-            if not tokens:
+        def parse(line: str) -> SparseRow | None:
+            if not (tokens := line.partition("#")[0].split()):
                 return None
             token, x = tokens[0], {}
             try:
@@ -48,11 +50,10 @@ class Libsvm(Reader):
                 raise ValueError(f"expected {expected}, found {brief(token)}") from None
             if len(x) - (_LABEL in x) < len(tokens):
                 raise ValueError("an index appears twice")
-            # An omitted feature is zero, also when it serves as the target.
-            y = x.pop(request.target or "", None if request.target in (None, _LABEL) else 0.0)
-            for name in (drop & x.keys()) | ({_LABEL} & x.keys()):
-                del x[name]
-            return x, y
+            row = SparseRow(zeros, **x)
+            for name in drop:
+                row.pop(name, None)
+            return row
 
         for block in self.text.blocks():
             yield parse_lines(block.lines(), parse)

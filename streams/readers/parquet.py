@@ -1,91 +1,90 @@
 """Parquet, whose columns keep the types that they declare."""
 
-from __future__ import annotations
-
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
-from pyarrow import compute, types
+import pyarrow.compute as pc
+from pyarrow import types
 
-from streams.readers.base import Chunk, Column, Reader, Request, StreamError
-from streams.readers.columns import typed
-from streams.readers.dates import Dates
+from streams.errors import StreamError
+from streams.readers.arrays import cast
+from streams.readers.base import SAMPLE_ROWS, Chunk, Reader, Request
 
 _CELLS_PER_BATCH = 1 << 19
+# pandas stores a period as a count. Each starts at `step * count + shift` units after 1970.
+_PERIODS = {
+    **{f"period[{unit}]": (unit, 1, 0) for unit in ("M", "D", "h", "s", "ms", "us")},
+    "period[min]": ("m", 1, 0),
+    "period[W-SUN]": ("D", 7, -10),
+    "period[Q-DEC]": ("M", 3, 0),
+    "period[Y-DEC]": ("M", 12, 0),
+}
+
+
+def is_parquet(path: Path) -> bool:
+    if not path.is_file() or not os.access(path, os.R_OK):
+        return False
+    with path.open("rb") as file:
+        return file.read(5) == b"PAR1\x15" or path.suffix.lower() in (".parquet", ".pq")
 
 
 class Parquet(Reader):
     unit = "row"
 
-    def __init__(self, path: Path, dates: Dates) -> None:
-        self.path, self.name, self.dates = path, str(path), dates
+    def __init__(self, path: Path) -> None:
+        super().__init__(str(path))
+        self.path = path
         with self._open() as file:
-            self.n_rows = file.metadata.num_rows
-            self._schema = _flat(file.schema_arrow.empty_table()).schema
-        self.columns = [n for n in self._schema.names if not n.startswith("__index_level_")]
-        self.tasks = {f.name: "classification" for f in self._schema if types.is_dictionary(f.type)}
+            self.n_rows, schema = file.metadata.num_rows, file.schema_arrow
+        pandas = schema.pandas_metadata or {}
+        self._dtypes = {column.get("field_name"): column for column in pandas.get("columns", ())}
+        self.unused = tuple(name for name in pandas.get("index_columns", ()) if type(name) is str)
+        first = next(self._tables(SAMPLE_ROWS), _flat(schema.empty_table()))
+        self.columns = [n for n in first.column_names if not n.startswith("__index_level_")]
+        for name in self.columns:
+            kind, dtype = first[name].type, self._dtypes.get(name, {}).get("pandas_type")
+            if types.is_dictionary(kind) or dtype == "categorical":
+                self.categorical.append(name)
+                self.tasks[name] = "classification"
+            if not types.is_nested(kind):
+                self.sample[name] = self._plain(first[name], name, strict=False).to_pylist()
 
     def texts(self) -> Iterator[bytes]:
         """The text columns' values, in which to look for the order of dates."""
         for table in self._tables():
             for column in table.columns:
-                if column.type in (pa.string(), pa.large_string()):
+                if column.type in (pa.string(), pa.large_string(), pa.string_view()):
                     yield "\n".join(column.unique().drop_null().to_pylist()).encode()
 
-    def _tables(self) -> Iterator[pa.Table]:
-        size = max(_CELLS_PER_BATCH // len(self._schema), 1)
+    def _tables(self, size: int | None = None) -> Iterator[pa.Table]:
         with self._open() as file:
+            size = size or max(_CELLS_PER_BATCH // file.metadata.num_columns, 1)
             for batch in file.iter_batches(size, use_threads=False):
                 yield _flat(pa.Table.from_batches([batch]))
 
     def chunks(self, request: Request) -> Iterator[Chunk]:
-        wanted = [name for name in self.columns if name not in request.drop]
-        first = 1
+        wanted, first = [name for name in self.columns if name not in request.drop], 1
         for table in self._tables():
-            chunk = Chunk({}, pa.nulls(len(table)), range(first, first + len(table)))
-            features: dict[str, Column] = {}
-            for name in wanted:
-                column = self._plain(table[name].combine_chunks(), name)
-                if name == request.target:
-                    chunk.labels = column
-                elif types.is_integer(column.type):
-                    features[name] = column.cast(pa.float64(), safe=False)
-                elif column.type == pa.string() and _has_dates(column):
-                    features[name] = typed(column, name, self._date, chunk.lines, chunk.problems)
-                else:
-                    features[name] = column
-            chunk.features = features
-            first += len(table)
-            yield chunk
+            columns = {name: self._plain(table[name], name) for name in wanted}
+            yield Chunk(columns, range(first, first := first + len(table)))
 
-    def _date(self, text: str) -> object:
-        return self.dates.parse(text) or text
-
-    def _plain(self, column: pa.Array, name: str) -> pa.Array:
-        if types.is_dictionary(column.type):
-            column = column.dictionary_decode()
-        kind = column.type
-        if types.is_floating(kind) or types.is_decimal(kind):
-            return column.cast(pa.float64())
-        if types.is_duration(kind):
-            microseconds = column.cast(pa.duration("us"), safe=False).cast(pa.int64())
-            return pa.array(microseconds.to_numpy(zero_copy_only=False) / 1e6, from_pandas=True)
-        if types.is_timestamp(kind):  # Python's datetime has no nanoseconds.
-            return column.cast(pa.timestamp("us", kind.tz), safe=False)
-        if types.is_time(kind):
-            return column.cast(pa.time64("us"), safe=False)
-        if types.is_primitive(kind) or types.is_null(kind):
-            return column
+    def _plain(self, chunks: pa.ChunkedArray, name: str, strict: bool = True) -> pa.Array:
         try:
-            return column.cast(pa.string())
-        except pa.ArrowException:
+            return _plain(chunks.combine_chunks(), self._dtypes.get(name, {}).get("numpy_type", ""))
+        except (pa.ArrowException, KeyError):
+            if not strict:  # It may yet be dropped.
+                return pa.nulls(0)
             advice = "which is no number, text or date; drop it"
-            raise StreamError(f"{self.name}: column {name!r} holds {kind}, {advice}") from None
+            raise StreamError(
+                f"{self.name}: column {name!r} holds {chunks.type}, {advice}"
+            ) from None
 
     @contextmanager
-    def _open(self) -> Iterator[pa.parquet.ParquetFile]:
+    def _open(self) -> Iterator[Any]:
         from pyarrow import parquet
 
         try:
@@ -96,8 +95,28 @@ class Parquet(Reader):
             raise StreamError(f"cannot read {self.name} as Parquet: {error}") from None
 
 
-def _has_dates(column: pa.Array) -> bool:
-    return bool(compute.any(compute.match_substring_regex(column, r"\d[-/.:, ]")).as_py())
+def _plain(column: pa.Array, pandas_dtype: str) -> pa.Array:
+    """The column as numbers, bools, strings or times."""
+    if isinstance(column.type, pa.UuidType):
+        return pa.array([uuid and str(uuid) for uuid in column.to_pylist()], pa.string())
+    column = getattr(column, "storage", column)
+    column = column.dictionary_decode() if types.is_dictionary(column.type) else column
+    kind = column.type
+    if pandas_dtype.startswith("period["):
+        unit, step, shift = _PERIODS[pandas_dtype]
+        starts = (step * column.fill_null(0).to_numpy() + shift).astype(f"M8[{unit}]")
+        starts = starts.astype("M8[D]" if unit in ("M", "D") else "M8[us]")
+        return pc.if_else(column.is_valid(), starts, None)
+    if types.is_decimal(kind):  # Without a fraction it may be an ID, whose every digit counts.
+        texts = column.cast(pa.string())
+        return cast(texts, pa.float64() if kind.scale else pa.int64()) or texts
+    if types.is_duration(kind):
+        return pc.divide(column.cast(pa.duration("us"), safe=False).cast(pa.int64()), 1e6)
+    if types.is_timestamp(kind):  # Python's datetime has no nanoseconds.
+        return column.cast(pa.timestamp("us", kind.tz), safe=False)
+    if types.is_time(kind):
+        return column.cast(pa.time64("us"), safe=False)
+    return column if types.is_primitive(kind) or types.is_null(kind) else column.cast(pa.string())
 
 
 def _flat(table: pa.Table) -> pa.Table:

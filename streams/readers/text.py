@@ -1,23 +1,22 @@
 """Files and pipes as numbered blocks of whole lines."""
 
-from __future__ import annotations
-
 import bz2
 import codecs
 import gzip
+import io
 import itertools
 import lzma
 import select
 import sys
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from streams.readers.base import StreamError
+from streams.errors import StreamError
 
 BLOCK_BYTES = 1 << 20
 LONGEST_ROW = 64 << 20
@@ -43,22 +42,25 @@ class Block(NamedTuple):
         numbered = enumerate(map(str.strip, self.data.decode().split("\n")), self.first_line)
         return ((number, line) for number, line in numbered if line)
 
-    def after(self, line: int) -> Block:
+    def after(self, line: int) -> "Block":
         """The part below the given line."""
         n_cut = min(max(line + 1 - self.first_line, 0), self.n_lines)
         rest = self.data.split(b"\n", n_cut)[-1] if n_cut else self.data
         return Block(rest, self.first_line + n_cut, self.n_lines - n_cut, self.is_last)
 
-    def joined(self, later: Block) -> Block:
+    def joined(self, later: "Block") -> "Block":
         n_lines = self.n_lines + later.n_lines
         return Block(self.data + later.data, self.first_line, n_lines, later.is_last)
 
 
 class Text:
-    """UTF-8 text, perhaps compressed. A file can be read again and again, a pipe once."""
+    """Text, perhaps compressed. A file can be read again and again, a pipe once."""
 
-    def __init__(self, path: Path | None) -> None:
-        self.path = path
+    separator: str | None = None  # If the text is known to be a table.
+    remarks: Sequence[str] = ()
+
+    def __init__(self, path: Path | None, encoding: str = "utf-8") -> None:
+        self.path, self._encoding = path, encoding
         self.name = str(path or "standard input")
         self.live = path is None or not path.is_file()
         name = Path(path.name.lower() if path else "")
@@ -67,7 +69,7 @@ class Text:
         self._head = Block(b"", 1, 0)
         self._spent = False
 
-    def head(self, is_enough: Callable[[Block], bool]) -> Block:
+    def head(self, is_enough: Callable[[Block], object] = lambda head: head.data.strip()) -> Block:
         """The first lines. On a pipe, wait for no more of them than it takes to be enough."""
         later = self._pipe or (block.after(self._head.n_lines) for block in self._read())
         while not is_enough(self._head) and (block := next(later, None)):
@@ -89,26 +91,31 @@ class Text:
         return iter([self._head]) if self.live else self._read()
 
     def _read(self) -> Iterator[Block]:
+        """The text as UTF-8 with line feeds, up to the first line that cannot be decoded."""
         line, pending = 1, b""
+        decoder = codecs.getincrementaldecoder(self._encoding)()
+        newlines = io.IncrementalNewlineDecoder(None, translate=True)
         for piece, is_last in self._pieces():
-            pending += piece
-            # A final carriage return may be half of a Windows line end.
+            try:
+                text, is_text = decoder.decode(piece, is_last), True
+            except UnicodeError as error:
+                good = error.object[: error.start] if type(error) is UnicodeDecodeError else b""
+                text, is_text, is_last = good.decode(self._encoding, "ignore"), False, False
+            pending += newlines.decode(text.replace("\ufeff", ""), is_last).encode()
             end = len(pending) if is_last else pending.rfind(b"\n") + 1
-            end = end or pending.rfind(b"\r", 0, -1) + 1
             data, pending = pending[:end], pending[end:]
             if len(pending) > LONGEST_ROW:
                 raise StreamError(f"{self.name}, line {line}: longer than {LONGEST_ROW >> 20} MB")
-            if b"\r" in data:
-                data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-            data, is_text = _readable_lines(data)
+            if line == 1 and b"\0" in data[:2]:  # UTF-16 without its mark is valid UTF-8.
+                data, is_text = b"", False
             if data:
                 data = data if data.endswith(b"\n") else data + b"\n"
                 n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-                yield Block(data, line, n_lines, is_last and is_text)
+                yield Block(data, line, n_lines, is_last)
                 line += n_lines
             if not is_text:
-                advice = "not UTF-8 text; save or export the file as UTF-8"
-                raise StreamError(f"{self.name}, line {line}: {advice}")
+                cause = f"{self.name}, line {line}: not {self._encoding.upper()} text"
+                raise StreamError(cause, "encoding")
 
     def _pieces(self) -> Iterator[tuple[bytes, bool]]:
         """Runs of bytes, and whether each is the last."""
@@ -118,8 +125,8 @@ class Text:
                 file = file or sys.stdin.buffer
                 start = file.peek(8) if hasattr(file, "peek") else b""
                 if start.startswith(b"PK\x03\x04"):
-                    advice = "unpack it, or save the sheet as CSV"
-                    raise StreamError(f"{self.name} is a zip archive or a workbook; {advice}")
+                    advice = "unpack it, or name a workbook as an .xlsx file"
+                    raise StreamError(f"{self.name} is a zip archive; {advice}")
                 for magic, decompress in _DECOMPRESSORS.items():
                     if start.startswith(magic):
                         file = stack.enter_context(decompress(file))
@@ -133,18 +140,6 @@ class Text:
         except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
             cause = getattr(error, "strerror", None) or error
             raise StreamError(f"cannot read {self.name}: {cause}") from None
-
-
-def _readable_lines(data: bytes) -> tuple[bytes, bool]:
-    """The lines up to the first that is not UTF-8, and whether that is all of them."""
-    if data.isascii():
-        return data, True
-    data = data.replace(codecs.BOM_UTF8, b"")
-    try:
-        data.decode()
-    except UnicodeDecodeError as error:
-        return data[: data.rfind(b"\n", 0, error.start) + 1], False
-    return data, True
 
 
 def _read_available(pipe: Any) -> tuple[bytes, bool]:

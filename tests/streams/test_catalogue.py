@@ -93,11 +93,21 @@ def test_archives_and_separate_labels(publish, cache):
     assert {path.name for path in cache.glob("*/*")} == {"toy.data", "toy-1", "toy.rows"}
 
 
+def test_an_archive_writes_nothing_outside_its_folder(publish, cache):
+    with tarfile.open(fileobj=(packed := io.BytesIO()), mode="w:gz") as archive:
+        for name in "../stray.data", "toy.data":
+            member = tarfile.TarInfo(name)
+            member.size = len(DATA)
+            archive.addfile(member, io.BytesIO(DATA))
+    publish({"toy.tar.gz": packed.getvalue()})
+    assert list(streams.read("toy")) == ROWS and not list(cache.rglob("stray.data"))
+
+
 @pytest.mark.parametrize(
     ("body", "withheld", "cause"),
     [
         (None, 0, "Not Found"),
-        (DATA, 5, "closed early"),
+        (DATA, 5, "Connection broken"),
         (DATA[:8], 0, "has 2 rows"),
         (b"1,1,u\n2,2,v\n3,3,u\n", 0, "has 2 features"),
         (DATA.replace(b"v", b"u"), 0, "has 1 classes"),

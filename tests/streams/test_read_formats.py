@@ -2,10 +2,12 @@
 
 import subprocess
 import sys
+import uuid
 from datetime import date, datetime
 from decimal import Decimal
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyarrow as pa
 import pytest
@@ -14,6 +16,7 @@ from scipy.io import arff
 from sklearn.datasets import load_svmlight_file
 
 import streams
+from onmoe.inputs.sparse import SparseRow
 from streams import StreamError
 
 ARFF = """% A comment
@@ -36,7 +39,7 @@ def read(tmp_path):
 
 
 def test_importing_is_light():
-    code = "import sys, streams; print(*{'river', 'pandas', 'numba', 'onmoe'} & set(sys.modules))"
+    code = "import sys, streams; print(*{'river', 'pandas', 'numba', 'pooch'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code]).strip() == b""
 
 
@@ -52,9 +55,24 @@ def test_arff_keeps_declared_types(read, row):
 
 def test_sparse_arff_omits_zeros_not_values(read):
     assert list(read(ARFF + "{1 'a, b'}\n{0 ?, 3 yes}\n")) == [
-        ({"the size": 0, "grade": "a, b"}, "no"),
-        ({"grade": "1"}, "yes"),
+        ({"the size": 0, "grade": "a, b", "seen": None}, "no"),
+        ({"the size": None, "grade": "1", "seen": None}, "yes"),
     ]
+
+
+def test_narrow_libsvm_rows_hold_their_zeros(read):
+    assert list(read("1 1:2\n0 2:3\n")) == [({"1": 2, "2": 0}, 1), ({"1": 0, "2": 3}, 0)]
+
+
+def test_arff_as_weka_lets_people_write_it(read):
+    stream = read(
+        "@attribute a {x y 'z z'} % as {listed}\n"
+        '@attribute at date "EEE MMM dd HH:mm:ss z yyyy"\n'
+        "@attribute y {u,v} % {w}\n@data\n'z z','Mon Apr 06 22:19:45 PDT 2009',v\n"
+    )
+    ((x, y),) = stream
+    assert (x["a"], x["at"].isoformat(), y) == ("z z", "2009-04-06T22:19:45-07:00", "v")
+    assert (stream.types, stream.categorical) == ({"a": "text", "at": "time"}, ["a"])
 
 
 @pytest.mark.parametrize("row", ["x,1,?,no", "1,3,?,no", "1,1,2024,no", "1,1,no", "{9 1}", "{0 1"])
@@ -69,6 +87,8 @@ def test_wide_sources_give_only_what_each_row_holds(read):
     assert list(wide) == [({"w99999": 2}, "a"), ({"w5": 1}, "b")]
     ((X, y),) = read("# note\n+1 qid:3 99999:2 # c\n\n-1\n-1 5:1e-1\n").batches()
     assert (X, y.to_pylist()) == ([{"99999": 2}, {}, {"5": 0.1}], [1, -1, -1])
+    for x in (*X, *(x for x, _ in wide)):
+        assert type(x) is SparseRow and x["7"] == 0
 
 
 @pytest.mark.parametrize("row", ["1 2:x", "1,2 3:1", "1 2", "1 2:1 2:3"])
@@ -107,6 +127,74 @@ def test_parquet(tmp_path):
         list(streams.read(path))
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(StreamError, match="as Parquet"):
+        streams.read(path)
+
+
+def test_parquet_follows_the_pandas_metadata(tmp_path):
+    frame = pd.DataFrame({"id": [7.5, 9], "shop": pd.Categorical([3, 4]), "y": [0.5, 1.5]})
+    frame.set_index("id").to_parquet(path := tmp_path / "a.parquet")
+    stream = streams.read(path)
+    assert list(stream) == [({"shop": "3"}, 0.5), ({"shop": "4"}, 1.5)]
+    assert (stream.categorical, stream.dropped) == (["shop"], ("id",))
+    assert [y for _, y in streams.read(path, "id")] == [7.5, 9]
+    assert streams.read(path, types={"id": "number"}).columns == ["shop", "id"]
+
+
+@pytest.mark.parametrize("unit", ["Y", "Q", "M", "W", "D", "h", "min"])
+def test_a_period_is_its_start(tmp_path, unit):
+    periods = pd.PeriodIndex(["1965-05-20 10:30", None, "2024-11-03 00:00"], freq=unit)
+    pd.DataFrame({"at": periods, "y": 1}).to_parquet(path := tmp_path / "a.parquet")
+    starts = pd.DatetimeIndex([x.get("at") for x, _ in streams.read(path)])
+    assert starts.as_unit("us").equals(periods.start_time.as_unit("us"))
+
+
+def test_parquet_identifiers_stay_exact(tmp_path):
+    row = {"uuid": uuid.UUID(int=5), "long": 2**60 + 1, "decimal": Decimal(10**25 + 1), "y": 1}
+    parquet.write_table(pa.Table.from_pylist([row]), path := tmp_path / "a.parquet")
+    x = {"uuid": str(row["uuid"]), "long": 2**60 + 1, "decimal": str(10**25 + 1)}
+    assert list(streams.read(path)) == [(x, 1)]
+
+
+def test_partition_folders_are_columns(tmp_path):
+    frame = pd.DataFrame({"city": ["a/b", "c"], "year": [2023, 2024], "x": 0.5, "y": [1, 2]})
+    frame.to_parquet(tmp_path / "t", partition_cols=["city", "year"])
+    (tmp_path / "t" / "_metadata").write_bytes(b"PAR1\x15")
+    rows = [
+        ({"city": "a/b", "year": 2023, "x": 0.5}, 1),
+        ({"city": "c", "year": 2024, "x": 0.5}, 2),
+    ]
+    assert list(streams.read(tmp_path / "t")) == list(streams.read(tmp_path / "t/*/*/*")) == rows
+    assert [y for _, y in streams.read(tmp_path / "t", "city")] == ["a/b", "c"]
+    for name, content in {"a.csv": "x,y\n1,2\n", "a.jsonl": '{"x": 1, "y": 2}'}.items():
+        (path := tmp_path / "t" / "city=c" / name).write_text(content)
+        assert list(streams.read(path)) == [({"city": "c", "x": 1}, 2)]
+
+
+def test_a_workbook(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Exported by the shop"])
+    sheet = book.create_sheet("Sales")
+    for row in [
+        ["Sales"],
+        ["day", "zip", "share", "typed", "y"],
+        [date(2024, 1, 2), "02134", 1.234, "1,5", True],
+        [date(2024, 1, 3), 10001, "#DIV/0!", "1.234", False],
+        [None, None, None, "2,5", False],
+    ]:
+        sheet.append(row)
+    book.save(path := tmp_path / "a.xlsx")
+    stream = streams.read(path)
+    assert list(stream) == [
+        ({"day": date(2024, 1, 2), "zip": "02134", "share": 1.234, "typed": 1.5}, True),
+        ({"day": date(2024, 1, 3), "zip": "10001", "typed": 1234}, False),
+        ({"typed": 2.5}, False),
+    ]
+    assert "only 'Sales' is read" in stream.remarks[0]
+    assert streams.read(path, sheet="Sheet").target == "Exported by the shop"
+    with pytest.raises(StreamError, match="no sheet 'Costs', only: Sheet, Sales"):
+        streams.read(path, sheet="Costs")
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(StreamError, match="as a workbook"):
         streams.read(path)
 
 

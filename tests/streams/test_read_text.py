@@ -6,15 +6,15 @@ import gzip
 import io
 import json
 import lzma
+import pickle
 import random
-from datetime import UTC, date, datetime, time
+from datetime import date, datetime, time, timedelta, timezone
 
 import pyarrow as pa
 import pytest
 
 import streams
 from streams import StreamError
-from streams.readers import text
 
 CLEAN = """day,amount,city,label
 2024-01-02,1234.5,New York,yes
@@ -26,6 +26,7 @@ ROWS = [
     ({"day": date(2024, 1, 13), "amount": -2.25, "city": "Zürich"}, "no"),
     ({"day": date(2024, 2, 25), "city": "Paris"}, "yes"),
 ]
+EAST = timezone(timedelta(hours=2))
 SEMICOLONS = CLEAN.replace(",", ";").replace(".", ",")
 VARIANTS = {
     "clean": CLEAN,
@@ -54,18 +55,6 @@ VARIANTS = {
     "day first": CLEAN.replace("2024-01-02", "02/01/2024").replace("2024-01-13", "13/01/2024"),
     "month first": CLEAN.replace("2024-01-02", "1/2/24").replace("2024-01-13", "1/13/24"),
 }
-
-
-@pytest.fixture(params=[13, text.BLOCK_BYTES])
-def read(request, tmp_path, monkeypatch):
-    """Reads a text with block boundaries in nearly every line, and with none."""
-    monkeypatch.setattr(text, "BLOCK_BYTES", request.param)
-
-    def read(content, name="data.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return streams.read(tmp_path / name, **options)
-
-    return read
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -103,16 +92,15 @@ def test_compressed(read, module):
         ("31 Jan 2024", date(2024, 1, 31)),
         ("March 5, 2024", date(2024, 3, 5)),
         ("2024/1/31 1:05 PM", datetime(2024, 1, 31, 13, 5)),
-        ("2024-01-31T13:05:01.5+02:00", datetime(2024, 1, 31, 11, 5, 1, 500_000, UTC)),
+        ("2024-01-31T13:05:01.5+02:00", datetime(2024, 1, 31, 13, 5, 1, 500_000, EAST)),
         ("9:30", time(9, 30)),
         ("00:00:00", time(0)),
         ("2024-13-45", "2024-13-45"),
     ],
 )
-def test_a_cell_is_typed_by_itself(read, cell, value):
-    for above in ("", "1,a\n" * 5, "word,a\n" * 5):
-        x, _ = list(read(f'x,label\n{above}"{cell}",a\n'))[-1]
-        assert x == {"x": value} and type(x["x"]) is type(value)
+def test_spellings_of_a_value(read, cell, value):
+    ((x, _),) = read(f'x,label\n"{cell}",a\n')
+    assert repr(x) == repr({"x": value})
 
 
 def test_a_long_run_of_digits_is_no_trap(tmp_path):
@@ -158,11 +146,12 @@ def test_batches_are_arrow(tmp_path):
 @pytest.mark.parametrize("seed", range(8))
 def test_random_tables_round_trip(read, seed):
     rng = random.Random(seed)
+    labels = [1, 2.5, "z"]
     texts = ["a", "b, c", 'say "hi"', "two\nlines", "x;y", "é\tè", 'end"']
-    makers = [rng.random, lambda: rng.choice(texts), lambda: None, lambda: date(2020, 1, seed + 1)]
-    kinds = [rng.sample(makers, rng.randint(1, 3)) for _ in range(4)]
+    makers = [rng.random, lambda: rng.choice(texts), lambda: date(2020, 1, rng.randint(1, 31))]
+    kinds = {f"c{i}": rng.choice(makers) for i in range(4)}
     rows = [
-        ({f"c{i}": rng.choice(kind)() for i, kind in enumerate(kinds)}, rng.choice([1, 2.5, "z"]))
+        ({n: rng.choice([make(), make(), None]) for n, make in kinds.items()}, rng.choice(labels))
         for _ in range(60)
     ]
     expected = [({k: v for k, v in x.items() if v is not None}, y) for x, y in rows]
@@ -185,7 +174,7 @@ def test_random_tables_round_trip(read, seed):
     ],
 )
 def test_a_bad_row_is_named_or_skipped_and_counted(read, bad, cause):
-    content = f'Title\n\nx,z,y\n1,"two\nlines",0\n\n2,13/1/2024,1\n{bad}\n3,b,0\n4,b,1\n'
+    content = f'Title\n\nx,z,y\n1,"two\nlines",0\n\n2,13/1/2024,1\n{bad}\n3,14/1/2024,0\n4,,1\n'
     seen = []
     with pytest.raises(StreamError, match=f"data.csv, line 8: {cause}"):
         seen.extend(x["x"] for x, _ in read(content))
@@ -201,10 +190,11 @@ def test_a_bad_row_is_named_or_skipped_and_counted(read, bad, cause):
         ("a,a,y\n1,2,3\n", "several columns named 'a'"),
         ("a,y\n1,2\ncafé,3\n".encode("cp1252"), "line 3: not UTF-8"),
         ("a,y\n1,2\n".encode("utf-16"), "not UTF-8"),
-        (b"PK\x03\x04....", "workbook"),
+        (b"PK\x03\x04....", "zip archive"),
         ("a,b,y\nkg,m,\n1,2,3\n4,5,6\n", "line 2: this looks like a row of units"),
         ("a,y\nu,2\nv,3\nTotal,5\n", "line 4: this looks like a row of totals"),
-        ('"a","y"\n"1",2,3\n"2",4,5\n', "fields"),
+        ("a,y\n1,2,3\n2,4,5\n", "fields"),
+        ("a,y,\n1,2,\n2,4,checked\n", "last column .* has no name; set target"),
     ],
 )
 def test_refusals_name_the_cause(read, content, message):
@@ -248,6 +238,51 @@ def test_ambiguity_is_never_guessed_or_skipped(read, cell, option, value):
 )
 def test_header_or_none(read, content, name, first):
     assert next(iter(read(content, name))) == first
+
+
+@pytest.mark.parametrize(
+    ("content", "columns", "n_rows"),
+    [
+        ("ham\tSee you\nspam\tWin now\nham\tLate\n", ["x1"], 3),
+        ('y\ttext\nham\t"Hi\nspam\tWin\nham\tbye"\nspam\tprize\n', ["y"], 4),
+        ('y\ttext\nham\t"Hi\nspam\tWin\n', ["y"], 2),
+        ('n,text,y\n1,"Hi,a\n2,bye",b\n3,ok,a\n', ["n", "text"], 3),
+        ('n,text\n1,"Hi\nthere, you"\n2,ok\n', ["n"], 2),
+        ('"a","b","y"\n"1",1.5,2,0\n"2",1.7,2,1\n', ["a", "b"], 2),
+        ('"a" "b" "y"\n"Fiat 128" 1.5 2 0\n"Volvo" 1.7 2 1\n', ["a", "b"], 2),
+        ("a\tb\ty\nr1\t1.5\t2\t0\nr2\t1.7\t2\t1\n", ["a", "b"], 2),
+        ("sex,smoker,y\n" + "f,smoker,u\nm,never,v\n" * 3, ["sex", "smoker"], 6),
+        ("a;y;;,,\n2,5;0,75;;\n2;0,71;;,\n", ["a"], 2),
+        ("land,2015-01,2015-02\nFR,1,2\nDE,3,4\n", ["land", "2015-01"], 2),
+    ],
+)
+def test_no_row_is_lost_and_no_column_made_up(read, content, columns, n_rows):
+    stream = read(content)
+    assert (stream.columns, len(list(stream))) == (columns, n_rows)
+
+
+def test_what_is_passed_over_is_remarked_on(read):
+    (remark,) = read(VARIANTS["title"]).remarks
+    assert remark.endswith("data.csv, the table is taken to start on line 3")
+    stream = read('y,text\nham,"Hi\nspam,Win, now\nham,bye"\n')
+    assert len(list(stream)) == 1 and "a quoted cell runs on from line 2" in stream.remarks[0]
+    assert read(CLEAN).remarks == []
+
+
+def test_a_late_value_under_no_name_is_a_bad_row(read):
+    with pytest.raises(streams.BadRow, match="line 302: expected 2 fields"):
+        list(read("a,y,\n" + "1,2,\n" * 300 + "1,2,3\n"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-be", "mac-roman"])
+def test_another_encoding_must_be_named(read, encoding):
+    content = CLEAN.replace("\n", "\r\n").encode(encoding)
+    with pytest.raises(StreamError, match="set encoding") as raised:
+        list(read(content))
+    assert pickle.loads(pickle.dumps(raised.value)).option == "encoding"
+    assert list(read(content, encoding=encoding)) == ROWS
+    with pytest.raises(StreamError, match="'latin-99' is not an encoding"):
+        read(content, encoding="latin-99")
 
 
 def test_the_target_marks_the_header_among_rows_that_look_alike(read):
