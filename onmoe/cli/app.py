@@ -21,13 +21,14 @@ app = typer.Typer(
 for command in (run, predict, inspect, merge):
     app.command()(command)
 
-# The readers give advice in the words of `streams.read`.
-_FLAGS = {
-    "or set day_first": "or pass --day-first or --month-first",
-    "set decimal": "pass --decimal",
-    "or name its folder": "or name its folder with --folder",
-    "; remove it, or ask to skip bad rows": "",
-    "use MoERegressor": "pass --task regression",
+# What to do about a `StreamError`, by the argument of `streams.read` that would help.
+_ADVICE = {
+    "day_first": "write dates as year-month-day, or pass --day-first or --month-first",
+    "decimal": "pass --decimal . or --decimal ,",
+    "encoding": "pass --encoding, for example cp1252 or utf-16",
+    "folder": "or name its folder with --folder",
+    "skip_bad_rows": "--skip-bad-rows skips such rows",
+    "target": "pass --target",
 }
 
 
@@ -46,14 +47,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _explained(error: Exception) -> str:
-    from streams import BadRow
+    from streams import StreamError
 
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
-    message = str(error) or type(error).__name__
-    for words, flag in _FLAGS.items():
-        message = message.replace(words, flag)
-    return message + "; --skip-bad-rows skips such rows" * isinstance(error, BadRow)
+    if isinstance(error, StreamError) and error.option in _ADVICE:
+        return f"{error.cause}; {_ADVICE[error.option]}"
+    return str(error).replace("use MoERegressor", "pass --task regression") or type(error).__name__
 
 
 def _flush() -> None:

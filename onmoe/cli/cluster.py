@@ -5,6 +5,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,15 @@ import pyarrow as pa
 
 import onmoe.dask
 import streams
-from onmoe.cli import outputs, results, resuming, rows, terminal
-from onmoe.cli.guess import Guess
+from onmoe.cli import outputs, remarks, results, resuming, rows, terminal
+from onmoe.cli.guess import Guess, until_bad_row
 from onmoe.cli.job import Job
+from onmoe.cli.opening import check_columns
 from onmoe.cli.scores import ONMOE
 from onmoe.cli.session import Model, Session
 from onmoe.extras import need
 from onmoe.report.text import printable
+from streams.readers.delve_folder import is_delve
 from streams.stream import Batch
 
 _STEP = 1 << 16
@@ -32,20 +35,22 @@ def run(job: Job) -> None:
     stream = streams.read(job.source, job.target, task=job.task, **job.reading)
     if stream.live:
         raise ValueError(f"workers read files, and cannot share {stream.name}")
-    if not stream.columns:
-        raise ValueError(f"{stream.name} has no column but the target {stream.target!r}")
+    check_columns(stream)
     outputs.prepare({"--save": job.save}, stream.files)
     guess = None if stream.task else Guess(stream)
-    reason = f", because {guess.choice.reason}; --task overrides this" if guess else ""
+    reason = f", because {guess.reason}" if guess else ""
     terminal.say(f"{stream.task} of {stream.target!r}{reason}")
+    remarks.describe(stream)
+    if first := next(until_bad_row(stream), None):
+        remarks.Watch(stream).look_at(first)
     sources = [os.path.abspath(file) for file in stream.files]
-    if not sources or os.path.isdir(job.source):  # a generated stream, or one DELVE directory
+    if not sources or is_delve(Path(job.source)):  # a generated stream, or one DELVE directory
         sources = [os.path.abspath(job.source) if sources else job.source]
     if len(sources) == 1:
         terminal.say("each file goes to one worker, so one file is learned no faster")
 
     reading = job.reading | {"drop": (), "ignore": stream.dropped}
-    reading |= {"target": stream.target, "task": stream.task}
+    reading |= {"target": stream.target, "task": stream.task, "types": stream.types}
     learn = need("dask", "dask").delayed(_learn, nout=2)
     learned = [learn(job, i, source, reading, stream.columns) for i, source in enumerate(sources)]
     terminal.compile_engine()  # once, and not by every worker

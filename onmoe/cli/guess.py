@@ -17,11 +17,30 @@ class Guess:
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream
-        self.sample: Sample | None = Sample(() if stream.live else _until_bad_row(stream))
+        self.sample: Sample | None = Sample(() if stream.live else until_bad_row(stream))
         self.choice: Choice = self.sample.choice()
         self._next_look = 1
         if not stream.live:
+            self._ask_if_open(self.sample)
             self._settle()
+
+    @property
+    def reason(self) -> str:
+        advice = "they fit both tasks, so pass --task" if self.choice.is_open else None
+        return f"{self.choice.reason}; {advice or '--task overrides this'}"
+
+    def _ask_if_open(self, sample: Sample) -> None:
+        stream = self._stream
+        if stream.is_target_guessed and (oddity := sample.unlike_labels()):
+            raise ValueError(
+                f"the last column of {stream.name}, {stream.target!r}, {oddity}; "
+                "name the label's column with --target"
+            )
+        if self.choice.is_open:
+            raise ValueError(
+                f"is {stream.target!r} a class or a quantity? In {stream.name} "
+                f"{self.choice.reason}; pass --task classification or --task regression"
+            )
 
     def _settle(self) -> None:
         self.sample, self._stream.task = None, self.choice.task
@@ -62,7 +81,7 @@ class Guess:
             )
 
 
-def _until_bad_row(stream: Stream) -> Iterator[Batch]:
+def until_bad_row(stream: Stream) -> Iterator[Batch]:
     """Reading ahead leaves a bad row to the run itself, which learns the rows above it first."""
     with contextlib.suppress(BadRow):
         yield from stream.batches()

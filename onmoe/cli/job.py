@@ -1,5 +1,6 @@
 """What `onmoe run` was asked to do."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
@@ -36,6 +37,10 @@ class Job:
     header: bool | None
     day_first: bool | None
     decimal: str | None
+    encoding: str
+    missing: list[str] | None
+    categorical: list[str] | None
+    sheet: str | None
     folder: Path | None
 
     def __post_init__(self) -> None:
@@ -50,9 +55,7 @@ class Job:
 
     @property
     def reading(self) -> dict[str, Any]:
-        """Arguments for `streams.read`."""
-        names = "skip_bad_rows", "header", "day_first", "decimal", "folder"
-        return {"drop": self.drop or (), **{name: getattr(self, name) for name in names}}
+        return reading(vars(self))
 
     def new_model(self, task: Task | None) -> "Model":
         from onmoe import MoEClassifier, MoERegressor
@@ -67,6 +70,16 @@ class Job:
                 raise ValueError(f"--{name} cannot change on --resume: {self.resume} has {saved}")
         if self.fast and model.memory:
             raise ValueError(f"--fast cannot change on --resume: {self.resume} was made without it")
+
+
+def reading(options: dict[str, Any]) -> dict[str, Any]:
+    """The arguments for `streams.read` among a command's options."""
+    single = "skip_bad_rows", "header", "day_first", "decimal", "encoding", "sheet", "folder"
+    repeated = {name: options[name] or [] for name in ("drop", "categorical")}
+    # Commas join values, except in one number such as -99,9.
+    values = (re.findall(r"^-?\d+,\d+$|[^,]+", given) for given in options["missing"] or ())
+    missing = [value for some in values for value in some]
+    return {name: options[name] for name in single} | repeated | {"missing": missing}
 
 
 def check_margins(task: str, probabilities: bool, intervals: bool) -> None:

@@ -45,4 +45,9 @@ def _joined(runs: list[dict[str, Any]]) -> dict[str, Any]:
         raise ValueError(f"the models predict different columns: {', '.join(map(repr, targets))}")
     columns = {name for run in runs for name in run["columns"]}
     dropped = {name for run in runs for name in run["drop"]} - columns
-    return {"target": targets[0], "columns": sorted(columns), "drop": sorted(dropped)}
+    joined = {"target": targets[0], "columns": sorted(columns), "drop": sorted(dropped)}
+    for key in "categorical", "missing":
+        joined[key] = sorted({item for run in runs for item in run.get(key, ())})
+    # Text keeps a value as it was typed, so it wins where the models disagree.
+    kinds = [pair for run in runs for pair in run.get("types", {}).items()]
+    return joined | {"types": dict(sorted(kinds, key=lambda pair: pair[1] == "text"))}

@@ -31,6 +31,14 @@ Header = Annotated[
 ]
 DayFirst = Annotated[bool | None, _reading("How to read 01/02/2024.", "--day-first/--month-first")]
 Decimal = Annotated[str | None, _reading("The decimal mark: a dot or a comma.", metavar="MARK")]
+Encoding = Annotated[str, _reading("The text's encoding, such as cp1252.", metavar="NAME")]
+Missing = Annotated[
+    list[str] | None, _reading("A value that stands for none; may be repeated.", metavar="VALUE")
+]
+Categorical = Annotated[
+    list[str] | None, _reading("Columns of names or codes, joined by commas.", metavar="COLUMNS")
+]
+Sheet = Annotated[str | None, _reading("A workbook's sheet; by default the first.", metavar="NAME")]
 Folder = Annotated[Path | None, _reading("Where catalogue files lie.", metavar="FOLDER")]
 
 Predictions = Annotated[

@@ -4,7 +4,7 @@ import contextlib
 from typing import Annotated
 
 from onmoe.cli import options, outputs, terminal
-from onmoe.cli.job import check_margins
+from onmoe.cli.job import check_margins, reading
 
 _ROWS_AT_ONCE = 4096
 
@@ -27,37 +27,30 @@ def predict(
     header: options.Header = None,
     day_first: options.DayFirst = None,
     decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8",
+    missing: options.Missing = None,
+    categorical: options.Categorical = None,
+    sheet: options.Sheet = None,
     folder: options.Folder = None,
 ) -> None:
     """Predict each row of a source with a saved model, which learns nothing."""
+    how = reading(locals())
     import onmoe
-    import streams
     from onmoe.cli import rows
+    from onmoe.cli.opening import open_source
     from onmoe.cli.predictions import Writer, columns, probability_columns
-    from onmoe.cli.resuming import notes_of
+    from onmoe.cli.resuming import known_columns
     from onmoe.cli.session import task_of
 
     learner = onmoe.load(model)
     check_margins(task_of(learner), probabilities, intervals)
-    notes = notes_of(learner)
     if source == "-":
         terminal.compile_engine()
-    stream = streams.read(
-        source,
-        target or notes.get("target"),
-        drop or (),
-        ignore=notes.get("drop", ()),
-        labelled=False,
-        skip_bad_rows=skip_bad_rows,
-        header=header,
-        day_first=day_first,
-        decimal=decimal,
-        folder=folder,
-    )
+    stream = open_source(source, target, learner, labelled=False, **how)
     outputs.prepare({"--predictions": predictions}, [model, *stream.files])
     terminal.compile_engine()
     writer, done = Writer(predictions or "-", format, stream.live), 0
-    batches = rows.cut(rows.named_as(notes.get("columns", ()), stream), _ROWS_AT_ONCE)
+    batches = rows.cut(rows.named_as(known_columns(learner), stream), _ROWS_AT_ONCE)
     with contextlib.closing(writer), terminal.progress(stream.n_rows, writer.to_stdout) as update:
         for X, y in batches:
             table = {"row": range(done + 1, done + 1 + len(y))}

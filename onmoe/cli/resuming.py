@@ -12,21 +12,32 @@ from onmoe.cli.session import Model, Session
 from streams import Stream
 from streams.stream import Batch
 
-_MOST_COLUMNS = 1000
-
 
 def notes_of(model: Model | None) -> dict[str, Any]:
     """Empty for a model that the command line has not trained."""
     return model.notes.get("run", {}) if model else {}
 
 
+def known_columns(model: Model) -> list[str]:
+    """The model's first columns."""
+    known = notes_of(model).get("columns") or getattr(model, "columns", ())
+    return [*map(str, known)][: rows.MOST_COLUMNS]
+
+
 def source_notes(model: Model, stream: Stream) -> dict[str, Any]:
-    columns = notes_of(model).get("columns", stream.columns)
+    notes = notes_of(model)
+    known = notes.get("columns", stream.columns)
+    columns = [name for name in known if name not in stream.dropped][: rows.MOST_COLUMNS]
+    types = notes.get("types", {}) | stream.types
+    categorical = {*notes.get("categorical", ()), *stream.categorical}
     return {
         "source": stream.name,
         "target": stream.target,
-        "columns": [name for name in columns if name not in stream.dropped][:_MOST_COLUMNS],
+        "columns": columns,
         "drop": sorted(set(stream.dropped)),
+        "types": {name: types[name] for name in columns if name in types},
+        "categorical": [name for name in columns if name in categorical],
+        "missing": sorted(set(stream.missing)),
     }
 
 
@@ -43,13 +54,17 @@ def resume(job: Job, session: Session, stream: Stream, writer: Writer | None) ->
     notes = notes_of(session.model)
     if notes.get("target") in stream.columns:
         raise ValueError(f"{job.resume} predicts {notes['target']!r}, not {stream.target!r}")
-    batches = rows.named_as(notes.get("columns", ()), stream)
+    batches = rows.named_as(known_columns(session.model), stream)
     if "position" not in notes:
         return batches
-    # With a column less, the source would look new and be learned twice.
-    dropped = {*notes["columns"]} & {*stream.dropped}
-    if dropped and notes["source"] == stream.name and not job.from_start:
-        raise ValueError(f"the model uses {min(dropped)!r}; dropping it needs --from-start")
+    # With a column or a value less, the source would look new and be learned twice.
+    if notes["source"] == stream.name and not job.from_start:
+        if dropped := {*notes["columns"]} & {*stream.dropped}:
+            raise ValueError(f"the model uses {min(dropped)!r}; dropping it needs --from-start")
+        if added := {*stream.missing} - {*notes.get("missing", ())}:
+            raise ValueError(
+                f"the model read {min(added)} as a value; --missing needs --from-start"
+            )
     position, scores, is_same = Position(**notes["position"]), Scores(**notes["scores"]), False
     if not job.from_start:
         is_same, batches = position.recognise(batches)

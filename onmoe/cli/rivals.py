@@ -10,6 +10,7 @@ import numpy as np
 from river import compose, forest, linear_model, preprocessing
 
 from onmoe import values
+from onmoe.inputs.spelling import time_in
 
 
 def _encoder() -> Any:
@@ -42,7 +43,8 @@ def build(classify: bool, seed: int | None, delay: int) -> dict[str, "Rival"]:
 def plain(x: dict[str, Any]) -> dict[str, float | str]:
     """A row as river takes it: each key is always a number or always text, and never a date."""
     row: dict[str, float | str] = {}
-    for name, value in x.items():
+    for name, given in x.items():
+        value = (isinstance(given, str) and time_in(given)) or given
         if isinstance(value, datetime.date | datetime.time):
             row.update((part.title, part.number) for part in values.parts(name, value))
         elif isinstance(value, int | float):

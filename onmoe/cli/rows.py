@@ -5,10 +5,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from onmoe.cli import terminal
+from onmoe.cli import remarks, terminal
+from onmoe.inputs.sparse import SparseRow
 from streams import Stream
 from streams.readers.base import find
 from streams.stream import Batch
+
+MOST_COLUMNS = 1000  # In the notes of a model.
 
 
 def dicts(X: pa.Table | list[dict]) -> list[dict[str, Any]]:
@@ -29,17 +32,24 @@ def named_as(known: Sequence[str], stream: Stream) -> Iterator[Batch]:
     strangers = [name for name in stream.columns if name not in exact]
     spelling = {found: name for name in absent if (found := find(name, strangers))}
     missing = [name for name in absent if name not in spelling.values()]
+    done, watches_rows = 0, 0 < len(known) < MOST_COLUMNS
     for X, y in stream.batches():
         # Rows that come as dicts may be sparse, so only a table shows what the source lacks.
-        is_table = not isinstance(X, list)
-        if missing and (is_table or len(missing) == len(known)):
+        if not isinstance(X, list):
             names = ", ".join(missing[:10]) + ", ..." * (len(missing) > 10)
-            if is_table and len(missing) == len(known):
+            if missing and len(missing) == len(known):
                 raise ValueError(f"{stream.name} has none of the model's columns: {names}")
-            terminal.say(f"{stream.name} lacks {names}; the model takes them as missing values")
-        missing = []
-        if spelling and not isinstance(X, list):
-            X = X.rename_columns([spelling.get(name, name) for name in X.column_names])
-        elif spelling:
-            X = [{spelling.get(name, name): value for name, value in x.items()} for x in X]
+            if missing:
+                terminal.say(f"{stream.name} lacks {names}; the model takes them as missing values")
+            missing, X = [], X.rename_columns([spelling.get(n, n) for n in X.column_names])
+        else:
+            if spelling:
+                X = [type(x)({spelling.get(name, name): v for name, v in x.items()}) for x in X]
+            for row, x in enumerate(X if watches_rows else (), done + 1):
+                if type(x) is not SparseRow and exact.isdisjoint(x):
+                    lack = f"row {row:,} of {stream.name} has none of the model's columns"
+                    terminal.say(f"{lack} ({remarks.listed(known)}); later ones are not reported")
+                    watches_rows = False
+                    break
+        done += len(y)
         yield X, y

@@ -60,6 +60,10 @@ def run(
     header: options.Header = None,
     day_first: options.DayFirst = None,
     decimal: options.Decimal = None,
+    encoding: options.Encoding = "utf-8",
+    missing: options.Missing = None,
+    categorical: options.Categorical = None,
+    sheet: options.Sheet = None,
     folder: options.Folder = None,
 ) -> None:
     """Predict each row of a source, score the prediction, then learn the row."""

@@ -1,18 +1,22 @@
 """Telling classes from quantities, where neither the user nor the source says which."""
 
+from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from onmoe.cli import rows
+from onmoe.inputs.spelling import number_in
 from onmoe.kernels.layout import MAX_CLASSES
+from streams.cells.looks import look
 from streams.readers.base import Task
 from streams.stream import Batch
 
 ENOUGH_LABELS, MOST_ROWS = 10_000, 100_000
-_FEW_CLASSES, _MOST_FEATURES = 10, 200
+_FEW_CLASSES, _MANY_CLASSES = 10, 300
+_ENOUGH_TO_DOUBT = 20  # Rows; fewer show no pattern.
+_SMOOTH = 0.6  # The correlation between the frequencies of neighbouring labels.
 
 
 class Choice(NamedTuple):
@@ -21,6 +25,8 @@ class Choice(NamedTuple):
     #: How many whole numbers are taken for classes.
     codes: int | None = None
     is_certain: bool = False
+    #: Whether the labels fit the other task too, so that the user must be asked.
+    is_open: bool = False
 
 
 class Sample:
@@ -29,79 +35,75 @@ class Sample:
     def __init__(self, batches: Iterable[Batch] = ()) -> None:
         self.batches: list[Batch] = []
         self.n_rows = self.n_labels = 0
+        self._numbers: Counter[float] = Counter()
+        self._others: Counter[Any] = Counter()
         for batch in batches:
             self.add(batch)
             if self.is_full:
                 break
 
     def add(self, batch: Batch) -> None:
+        y = batch[1]
+        labels = y.drop_null()[: max(ENOUGH_LABELS - self.n_labels, 1)].to_pylist()
+        (self._numbers if is_numeric(y) else self._others).update(labels)
         self.batches.append(batch)
-        self.n_rows += len(batch[1])
-        self.n_labels += len(batch[1]) - batch[1].null_count
+        self.n_rows += len(y)
+        self.n_labels += len(labels)
 
     @property
     def is_full(self) -> bool:
         return self.n_labels >= ENOUGH_LABELS or self.n_rows >= MOST_ROWS
 
+    def unlike_labels(self) -> str | None:
+        """What the column holds instead, if it is unlikely to be anybody's target."""
+        words = self._others
+        if self.n_rows < _ENOUGH_TO_DOUBT:
+            return None
+        if 5 * self.n_labels < min(self.n_rows, ENOUGH_LABELS):
+            return "is mostly empty"
+        if words and all(look(str(label)) == "time" for label in words):
+            return "holds times"
+        if 2 * len(words) > self.n_labels and not self._has_numerals():
+            return "holds text that rarely repeats"
+        return None
+
+    def _has_numerals(self) -> bool:
+        return all(number_in(str(label)) is not None for label in self._others)
+
     def choice(self) -> Choice:
         if not self.n_labels:
             return Choice("classification", "there is no label yet")
-        numeric = [(X, y) for X, y in self.batches if is_numeric(y)]
-        targets = np.concatenate([[], *(y.to_numpy(zero_copy_only=False) for _, y in numeric)])
-        known = targets[~np.isnan(targets)]
-        if 2 * len(known) <= self.n_labels:
+        if 2 * self._numbers.total() <= self.n_labels:
+            if len(self._others) > _FEW_CLASSES and self._has_numerals():
+                return Choice("classification", "its labels are numbers kept as text", is_open=True)
             return Choice("classification", "its labels are not numbers")
-        if (known % 1).any():
+        values, counts = np.array(sorted(self._numbers.items()), float).T
+        if (values % 1).any():
             return Choice("regression", "its labels have fractions", is_certain=True)
-        if len(known) < 0.95 * self.n_labels:
+        if counts.sum() < 0.95 * self.n_labels and len(values) <= _FEW_CLASSES:
             return Choice("classification", "its labels mix words and numbers")
-        values = np.unique(known)
-        found = f"{len(values):,} different whole numbers" if len(values) > 1 else "whole so far"
-        repeat = len(known) >= 4 * len(values)
-        if len(values) <= _FEW_CLASSES and (repeat or abs(values).max() <= _FEW_CLASSES):
-            return Choice("classification", f"its labels are {found}", len(values))
-        if len(values) > MAX_CLASSES or not repeat:
-            return Choice("regression", f"its labels are {found}")
-        if _is_ordered(targets, _features([X for X, _ in numeric])):
-            return Choice("regression", f"its labels are {found}, and their order matters")
-        return Choice("classification", f"its labels are {found} that look like codes", len(values))
+        return _for_whole_numbers(values, counts)
+
+
+def _for_whole_numbers(values: np.ndarray, counts: np.ndarray) -> Choice:
+    """Decide by the histogram, which is smooth for a quantity but arbitrary for codes."""
+    n = len(values)
+    reason = f"its labels are {n:,} different whole numbers" if n > 1 else "its labels are whole"
+    repeat = counts.sum() >= 4 * n
+    if n <= _FEW_CLASSES and (repeat or abs(values).max() <= _FEW_CLASSES):
+        thins_out = n > 2 and 10 * counts[-1] < counts.max()  # As small counts do.
+        return Choice("classification", reason, n, is_open=bool(thins_out))
+    if n > MAX_CLASSES or not repeat:
+        return Choice("regression", reason)
+    heights = np.sqrt(counts) - np.sqrt(counts).mean()
+    is_smooth = heights[1:] @ heights[:-1] > _SMOOTH * (heights @ heights)
+    # Codes that were numbered by their frequency are smooth too, but only fall and leave no gaps.
+    rises = counts[0] < 0.75 * counts.max()
+    has_gaps = n < 0.75 * (values[-1] - values[0] + 1)
+    if is_smooth and (rises or has_gaps or n > _MANY_CLASSES):
+        return Choice("regression", f"{reason}, spread as a quantity is")
+    return Choice("regression", reason, is_open=True)
 
 
 def is_numeric(y: pa.Array) -> bool:
     return pa.types.is_integer(y.type) or pa.types.is_floating(y.type)
-
-
-def _features(batches: list) -> np.ndarray:
-    """A column for each of the first numeric features and categories."""
-    found = [x for X in batches for x in rows.dicts(X)]
-    columns: dict[object, np.ndarray] = {}
-    for i, x in enumerate(found):
-        for name, value in x.items():
-            key, number = (name, value) if isinstance(value, int | float) else ((name, value), 1)
-            if key not in columns and len(columns) < _MOST_FEATURES:
-                columns[key] = np.zeros(len(found))
-            if key in columns:
-                columns[key][i] = number
-    return np.array(list(columns.values())).reshape(-1, len(found))
-
-
-def _is_ordered(targets: np.ndarray, features: np.ndarray) -> bool:
-    """Whether rows with neighbouring labels are alike, as they are for counts but not for codes.
-
-    Of what the labels explain of the features, a trend explains most if the order matters.
-    """
-    known = ~np.isnan(targets)
-    _, codes, counts = np.unique(targets[known], return_inverse=True, return_counts=True)
-    features = features[:, known] / (abs(features).max(axis=1, keepdims=True) + 1e-300)
-    features = features[features.std(axis=1) > 0]
-    features -= features.mean(axis=1, keepdims=True)
-    features /= features.std(axis=1, keepdims=True)
-    ranks = (counts.cumsum() - counts / 2)[codes]
-    trend = (features @ (ranks - ranks.mean())) ** 2 / (ranks.var() * len(ranks))
-    explained = np.array([(np.bincount(codes, z) ** 2 / counts).sum() for z in features])
-    # By chance alone, each is a chi-squared variable.
-    chance = len(counts) - 1
-    telling = explained > chance + 5 * np.sqrt(2 * chance)
-    if not telling.any():  # Then go by the counts: a quantity has rare values at its ends.
-        return bool(trend.max(initial=0) > 25 or counts.min() * 5 < np.median(counts))
-    return bool(trend[telling].sum() > 0.4 * (explained[telling] - chance).sum())

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 
 import onmoe
-import streams
-from onmoe.cli import outputs, predictions, results, resuming, rows, terminal
+from onmoe.cli import outputs, predictions, remarks, results, resuming, rows, terminal
 from onmoe.cli.guard import Guard
 from onmoe.cli.guess import Guess
 from onmoe.cli.job import Job, check_margins
+from onmoe.cli.opening import check_columns, open_source
 from onmoe.cli.scores import ONMOE
 from onmoe.cli.session import Session, task_of
 from onmoe.extras import need
@@ -31,21 +31,14 @@ class Training:
         if job.report:
             need("matplotlib", "plot")
         self.resumed = onmoe.load(job.resume) if job.resume else None
-        notes = resuming.notes_of(self.resumed)
         if self.resumed:
             job.check_agrees_with(self.resumed, task_of(self.resumed))
         if job.source == "-":
             terminal.compile_engine()  # Opening a pipe waits for a row, which must not wait too.
-        self.stream = stream = streams.read(
-            job.source,
-            job.target or notes.get("target"),
-            task=task_of(self.resumed) if self.resumed else job.task or job.implied_task,
-            ignore=notes.get("drop", ()),
-            **job.reading,
-        )
-        if not (stream.columns or stream.live):
-            next(stream.batches(), None)  # The reader may know a better reason.
-            raise ValueError(f"{stream.name} has no column but the target {stream.target!r}")
+        task = task_of(self.resumed) if self.resumed else job.task or job.implied_task
+        stream = open_source(job.source, job.target, self.resumed, task=task, **job.reading)
+        self.stream = stream
+        check_columns(stream)
         #: Whether the file of --save holds this run's model, or the one that it resumed.
         self.owns_file = outputs.are_same(job.save, job.resume)
         outputs.prepare(
@@ -61,18 +54,23 @@ class Training:
     def _begin(self) -> None:
         job, task = self.job, self.guess.choice.task if self.guess else self.stream.task
         self.session = Session(self.resumed or job.new_model(task), job.compare, bool(job.report))
-        self._announced = False
+        self._announced: bool | None = None  # Whether the task was in doubt when it was said.
+
+    @property
+    def _is_open(self) -> bool:
+        """Whether a pipe, which cannot wait for an answer, has left its task in doubt for good."""
+        return bool(self.guess and self.guess.choice.is_open and not self.guess.sample)
 
     def _announce(self) -> None:
         if self.guess:
-            reason = f"{self.guess.choice.reason}; --task overrides this"
+            reason = self.guess.reason
         elif self.resumed:
             reason = "the saved model does that"
         else:
             asked = self.job.task or self.job.implied_task
             reason = "the options say so" if asked else "the source says so"
         terminal.say(f"{self.session.task} of {self.stream.target!r}, because {reason}")
-        self._announced = True
+        self._announced = self._is_open
 
     def run(self) -> int:
         """Returns the exit status."""
@@ -116,8 +114,13 @@ class Training:
             raise ValueError(f"{stream.name} has no {'good ' * bool(stream.skipped)}rows")
         if not model.n_rows:
             raise ValueError(f"{stream.name} has no label in {stream.target!r}; pass --target")
+        if self.guess and self.guess.choice.is_open and not self._announced:
+            self._announce()
+        classes = getattr(model, "classes", [])
+        if stream.is_target_guessed and len(classes) == 1:
+            terminal.say(f"every label is {classes[0]!r}; --target names another column")
         seen: dict[str, Any] = {}
-        for label in getattr(model, "classes", ()):
+        for label in classes:
             if (other := seen.setdefault(folded(str(label)).rstrip("."), label)) is not label:
                 terminal.say(f"{other!r} and {label!r} look alike, but are two classes")
                 break
@@ -125,12 +128,17 @@ class Training:
     def _learn(self, batches: Iterator[Batch], guard: Guard) -> None:
         job, writer = self.job, self.writer
         steps = rows.cut(batches, _STEP_WITH_RIVALS if job.compare else _STEP)
+        watch = remarks.Watch(self.stream)
+        if not self.stream.live:  # A pipe's task waits for its first label.
+            self._announce()
+        remarks.describe(self.stream)
         with terminal.progress(self.stream.n_rows, bool(writer and writer.to_stdout)) as update:
             for X, y in guard.between_steps(steps):
                 if self.guess:
                     self._doubt(self.guess, (X, y), guard)
-                if not self._announced and y.null_count < len(y):
+                if self._announced != self._is_open and y.null_count < len(y):
                     self._announce()
+                watch.look_at((X, y))
                 with guard.step():
                     trace = self.session.step((X, y))
                     try:

@@ -9,32 +9,75 @@ from onmoe.cli import tasks
 from onmoe.cli.guess import Guess
 
 
-def choose(X, y):
-    table = pa.table({f"x{j}": column for j, column in enumerate(np.transpose(X))})
-    return tasks.Sample([(table, pa.array(y))]).choice().task
+def choose(y):
+    """The task, or None where the user is asked."""
+    choice = tasks.Sample([([{}] * len(y), pa.array(y))]).choice()
+    return None if choice.is_open else choice.task
 
 
-def test_every_suite_stream_gets_its_task(shared):
-    paths = sorted((shared / "suite").glob("*.csv.gz"))
-    catalogue = streams.catalogue.PUBLISHED
-    guessed = {path.name: Guess(streams.read(path)).choice.task for path in paths}
-    assert paths and guessed == {name: catalogue[name.split(".")[0]].task for name in guessed}
+def test_suite_streams_get_their_task_or_a_question(shared):
+    asked = set()
+    for path in (shared / "suite").glob("*.csv.gz"):
+        name = path.name.split(".")[0]
+        try:
+            assert Guess(streams.read(path)).choice.task == streams.catalogue.PUBLISHED[name].task
+        except ValueError as question:
+            assert "--task" in str(question)
+            asked.add(name)
+    assert asked == {"interchanging_rbf", "outdoor"}
 
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("k", [12, 40, 200])
-def test_codes_and_counts_with_the_same_values_are_told_apart(seed, k):
+def test_many_codes_are_never_taken_for_a_quantity(seed, k):
     random = np.random.default_rng(seed)
     shares = 1 / np.arange(1, k + 1) ** (seed / 2)  # From balanced to long-tailed.
-    y, noise = random.choice(k, 3000, p=shares / shares.sum()), random.normal(size=(3000, 5))
-    assert choose(2 * random.normal(size=(k, 5))[y] + noise, y) == "classification"
-    assert choose(np.outer(y / y.std(), [1, -1, 0, 0, 0]) + noise, y) == "regression"
+    y = random.choice(k, 3000, p=shares / shares.sum())
+    assert choose(y) is choose(random.permutation(k)[y]) is None
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_counts_are_never_taken_for_classes(seed):
+    random = np.random.default_rng(seed)
+    assert choose(random.normal(40, 12, 1000).round()) == "regression"
+    assert choose(random.poisson(8, 1000)) == "regression"
+    assert choose(np.ceil(random.lognormal(1, 1.5, 3000))) == "regression"
+    assert choose(random.poisson(1.5, 1000)) is None
+    assert choose(random.integers(18, 78, 1000)) is None
 
 
 def test_small_files():
-    assert choose([[1], [2], [3]], [0, 1, 0]) == "classification"
-    assert choose([[1], [2], [3]], [120_000, 95_000, 240_000]) == "regression"
-    assert choose([[1]] * 12, [200, 404, 500] * 4) == "classification"
+    assert choose([0, 1, 0]) == "classification"
+    assert choose([120_000, 95_000, 240_000]) == "regression"
+    assert choose([200, 404, 500] * 4) == "classification"
+    assert choose([f"{i}.5" for i in range(30)]) is None
+
+
+def test_an_open_task_is_asked_for_a_file_and_pointed_out_for_a_pipe(cli, write):
+    path = write("d.csv", [{"x": i, "y": i % 15} for i in range(90)])
+    assert "is 'y' a class or a quantity?" in cli("run d.csv").error
+    assert "accuracy" in cli("run d.csv --json --task classification").json
+    assert "they fit both tasks, so pass --task" in cli("run -", stdin=path.read_text()).err
+
+
+@pytest.mark.parametrize(
+    ("last", "oddity"),
+    [
+        (lambda i: f"note {i}", "rarely repeats"),
+        (lambda i: f"2024-01-0{i % 3 + 1}", "holds times"),
+        (lambda i: "checked" if i == 7 else "", "is mostly empty"),
+    ],
+)
+def test_an_unlikely_last_column_is_not_guessed_for_the_target(cli, write, last, oddity):
+    write("d.csv", [{"x": i, "y": i % 2, "z": last(i)} for i in range(40)])
+    error = cli("run d.csv").error
+    assert oddity in error and "--target" in error
+    assert cli("run d.csv --target z --json").json["target"] == "z"
+
+
+def test_a_guessed_target_that_never_changes_is_pointed_out(cli, write):
+    write("d.csv", [{"x": i, "shop": "a7"} for i in range(9)])
+    assert "every label is 'a7'; --target" in cli("run d.csv").err
 
 
 def test_the_flag_overrides_the_labels(cli, write):
