@@ -103,8 +103,7 @@ def lightgbm_quantiles(stream: Stream, refits: int, levels: Sequence[float]) -> 
     """A model and a column for each level, with the usual repairs: no crossing, none below 0."""
     pipeline = LightGBM(stream)
     columns = [pipeline.backtest(refits, objective="quantile", alpha=level) for level in levels]
-    signed = stream.y[stream.labelled_before(stream.scored.start)].min() < 0
-    return np.maximum(np.sort(np.column_stack(columns)), -np.inf if signed else 0)
+    return np.maximum(np.sort(np.column_stack(columns)), stream.floor)
 
 
 def catboost(stream: Stream, refits: int) -> np.ndarray:

@@ -60,6 +60,11 @@ class Stream:
     def labelled_before(self, row: int) -> np.ndarray:
         return self.arrival_order[: self.n_arrived[row]]
 
+    @property
+    def floor(self) -> float:
+        """What a rival's forecasts are raised to: 0, unless a label before scoring is negative."""
+        return -np.inf if (self.y[self.labelled_before(self.scored.start)] < 0).any() else 0.0
+
     def arrivals(self) -> list[list[int]]:
         """The rows whose labels arrive just before each row, and last those that come later."""
         return [rows.tolist() for rows in np.split(self.arrival_order, self.n_arrived)]

@@ -66,7 +66,7 @@ def predictions(stream: Stream) -> np.ndarray:
             forecasts[rows] = _roll(chosen, values, origins, leads)
     unanswered = asked[~np.isfinite(forecasts[asked])]
     forecasts[unanswered] = features.running_mean(stream)[unanswered]
-    return forecasts
+    return np.maximum(forecasts, stream.floor)
 
 
 def _roll(chosen: Plan, values: np.ndarray, origins: np.ndarray, leads: np.ndarray) -> np.ndarray:
