@@ -1,0 +1,33 @@
+"""The latest changes that a user may want to know of."""
+
+from onmoe.core.parts import Arrays, record, saved, within
+from onmoe.jit.compiler import kernel
+from onmoe.jit.handle import Handle
+
+KEPT = 64
+KINDS = (
+    "expert born",
+    "concept born",
+    "concept returned",
+    "rescaled",
+    "inputs changed",
+    "relation changed",
+)
+EXPERT_BORN, CONCEPT_BORN, CONCEPT_RETURNED, RESCALED, INPUTS_CHANGED, RELATION_CHANGED = range(6)
+
+STATE = {"count": "i8"}
+# A subject is an expert, a concept or the key of a column. Zero is the target.
+ARRAYS = {"change_log": saved(record(row="i8", time="f8", kind="i8", subject="i8"), KEPT)}
+
+
+def check(a: Arrays) -> None:
+    within("the count of changes", a.changes["count"], 0)
+    within("a change", a.change_log["kind"], 0, len(KINDS) - 1)
+
+
+@kernel
+def note(m: Handle, kind: int, subject: int) -> None:
+    change = m.change_log[m.changes.count % KEPT]
+    change.row, change.time = m.core.learned, m.clock.now - m.clock.shift
+    change.kind, change.subject = kind, subject
+    m.changes.count += 1

@@ -1,0 +1,1 @@
+"""From a row of raw values to the inputs of the members."""

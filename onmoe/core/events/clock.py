@@ -1,0 +1,108 @@
+"""The stream's clock, in seconds. Without a time column, it counts events.
+
+It never steps back. A row that is far ahead moves it only once the next row agrees, so that one
+absurd timestamp expires nothing. If rows stay far behind, their times are shifted up to it.
+"""
+
+import math
+
+from onmoe.core.batch import INSTANT
+from onmoe.core.encoding import derived
+from onmoe.core.parts import Arrays, within
+from onmoe.jit.compiler import inlined, kernel
+from onmoe.jit.handle import Handle
+
+DAY = 86_400.0
+LEAP = 20.0  # times the longest gap, delay or time-out; a longer step needs a second row
+LEAST_LEAP, FIRST_LEAP = 30 * DAY, 3660 * DAY
+FIRST_ROWS, MOST_BEHIND = 16, 1000
+MAX_DATES = 4  # other columns of dates, that are stated as a distance from the clock
+
+STATE = {
+    # From the parameters. A duration of zero is none.
+    "column": "i8",
+    "delay": "f8",
+    "delay_rows": "i8",
+    "timeout": "f8",
+    "timeout_label": "f8",
+    "has_timeout_label": "i8",
+    "now": "f8",
+    "shift": "f8",
+    "rows": "i8",
+    "longest_gap": "f8",
+    "suspect": "f8",  # the time of the last row, if it was far ahead; else zero
+    "behind": "i8",
+    "date_keys": ("i8", MAX_DATES),
+    "dates": "i8",
+}
+WORK = {
+    "due": "f8",  # the time that the current row takes the clock to
+    "has_entered": "i8",  # its series
+}
+
+
+def check(a: Arrays) -> None:
+    within("the count of date columns", a.clock["dates"], 0, MAX_DATES)
+
+
+@kernel
+def read(m: Handle) -> None:
+    """Decide how far the current row moves the clock. Call it once a row."""
+    clock, time = m.clock, m.work.time
+    m.work.due = clock.now
+    if math.isnan(time):
+        return
+    if clock.rows == 0:
+        clock.now = time
+        _declare_stream(m)
+    leap = LEAP * max(clock.longest_gap, clock.delay, clock.timeout)
+    leap = max(leap, LEAST_LEAP if clock.rows > FIRST_ROWS else FIRST_LEAP)
+    gap, agrees = time - clock.now, clock.suspect != 0 and abs(time - clock.suspect) <= leap
+    clock.suspect = time if gap > leap and not agrees else 0.0
+    clock.behind = clock.behind + 1 if gap < -leap else 0
+    if clock.behind > min(clock.rows, MOST_BEHIND):
+        clock.shift, clock.behind = clock.shift - gap, 0
+    elif not clock.suspect and not clock.behind:
+        clock.longest_gap = max(clock.longest_gap, min(gap, leap))
+        clock.rows += 1
+        m.work.due = max(time, clock.now)
+        return
+    m.work.due = clock.now
+
+
+@inlined
+def is_trusted(m: Handle) -> bool:
+    """Whether the row that was last read has a time that is not absurdly far ahead."""
+    return not math.isnan(m.work.time) and m.clock.suspect == 0
+
+
+@inlined
+def _declare_stream(m: Handle) -> None:
+    for lane in range(6 * bool(len(m.trials))):
+        if m.histories.stream_facts >> lane & 1:
+            derived.declare(m, derived.STREAM, lane, 1, m.clock.column, False)
+
+
+@kernel
+def recall(m: Handle) -> None:
+    """Write how far each other date lies from the row's own time, on a logarithmic scale."""
+    clock, facts = m.clock, m.facts[derived.DATES]
+    for d in range(clock.dates):
+        facts[d] = math.nan
+        for i in range(m.work.cells):
+            if m.cells[i].key == clock.date_keys[d] and m.cells[i].kind == INSTANT:
+                hours = (m.cells[i].value + clock.shift - m.work.time) / 3600
+                facts[d] = math.copysign(math.log1p(abs(hours)), hours)
+
+
+@kernel
+def declare_dates(m: Handle) -> None:
+    clock = m.clock
+    for i in range(m.work.cells):
+        is_new = m.cells[i].kind == INSTANT and clock.dates < MAX_DATES
+        for d in range(clock.dates):
+            is_new &= m.cells[i].key != clock.date_keys[d]
+        if is_new:
+            clock.date_keys[clock.dates] = m.cells[i].key
+            derived.declare(m, derived.DATES, clock.dates, m.cells[i].key, m.cells[i].key, False)
+            clock.dates += 1

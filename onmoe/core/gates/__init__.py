@@ -1,0 +1,1 @@
+"""The Gaussian gates of the routed experts, and their hierarchy."""

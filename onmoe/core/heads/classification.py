@@ -1,0 +1,338 @@
+"""Classes, numbered from 0. An opinion is a probability for each, and the loss is log loss.
+
+Opinions are pooled as  softmax(bias + sum of weight * log(opinion + doubt)).
+"""
+
+import numpy as np
+
+from onmoe.core import runs
+from onmoe.core.core import MAX_CLASSES
+from onmoe.core.parts import Arrays, saved, within
+from onmoe.core.pool import CONTEXTS
+from onmoe.jit.compiler import inlined, kernel
+from onmoe.jit.handle import Handle
+from onmoe.jit.lanes import (
+    WIDTH,
+    Lanes,
+    add_to_lane,
+    block_count,
+    blocks,
+    exp,
+    first_lane,
+    greater,
+    highest,
+    lesser,
+    log,
+    positions,
+    spread,
+    total,
+    where_less,
+)
+
+LEAST_LIKELIHOOD = 1e-3  # in the loss that members compete on
+RESTATES = False
+LEAST_LOSS = 0.3  # nats; a rise that is small beside this is no drift
+SURE = 0.004  # of the other classes' share: a smaller error does not pay for its step
+ECHO = 0.12  # the chance that a key repeats its last class, under the hypothesis that it does
+LEAST_CURVATURE = 4.0
+
+HEAD = "classification"
+STATE = {"arrived": "i8"}
+SETTINGS = {
+    "doubt": 0.013,  # probability spread over the classes of every opinion, by their shares
+    "surprise_cap": 3.3,
+    "most_curvature": 100.0,  # of a bias; it follows about this many rows of its class
+}
+ARRAYS = {
+    "class_biases": saved("f4", CONTEXTS, "outputs"),
+    "bias_curvatures": saved("f4", CONTEXTS, "outputs"),
+    "doubts": saved("f4", "outputs"),
+    "class_of_label": saved("i2", MAX_CLASSES),  # plus one; 0 until the label has arrived
+    "label_of_class": saved("i2", MAX_CLASSES),
+}
+
+
+def check(a: Arrays) -> None:
+    arrived = a.classification["arrived"]
+    within(
+        "the count of classes", arrived, a.core["classes"], min(a.core["labels"], a.sizes.classes)
+    )
+    within("a label's class", a.class_of_label, 0, arrived)
+    within("a class's label", a.label_of_class, 0, max(a.core["labels"] - 1, 0))
+
+
+def check_targets(a: Arrays, targets: np.ndarray, count: int) -> None:
+    within("a stored class", targets, 0, max(count - 1, 0))
+
+
+@inlined
+def outputs(m: Handle) -> int:
+    return m.core.classes
+
+
+@inlined
+def room_for(m: Handle, label: float) -> int:
+    return m.classification.arrived + (m.class_of_label[int(label)] == 0)
+
+
+@inlined
+def softmax(values: np.ndarray, count: int) -> None:
+    """Turn `count` logits into probabilities, and the padding into zeros."""
+    logits, top, mass = blocks(values), spread(-1e30), spread(0.0)
+    for b in range(block_count(count)):
+        top = greater(top, where_less(positions(b * WIDTH), count, logits[b], -1e30))
+    peak = highest(top)
+    for b in range(block_count(count)):
+        logits[b] = where_less(positions(b * WIDTH), count, exp(logits[b] - peak), 0.0)
+        mass += logits[b]
+    for b in range(block_count(count)):
+        logits[b] *= np.float32(1) / total(mass)
+
+
+@kernel
+def link(m: Handle, scores: np.ndarray) -> None:
+    softmax(scores, m.core.classes)
+
+
+@inlined
+def lone_outputs(m: Handle) -> tuple[int, int]:
+    """The range of outputs that need a score against the rest. Of two classes, one does."""
+    return (1 if m.core.classes <= 2 else 0), min(m.core.classes, WIDTH)
+
+
+@inlined
+def link_each(m: Handle, scores: Lanes, opinion: np.ndarray) -> None:
+    odds = exp(lesser(scores, 30.0))
+    blocks(opinion)[0] = where_less(positions(0), m.core.classes, odds / (odds + 1.0), 0.0)
+    if m.core.classes <= 2:
+        opinion[0] = 1 - opinion[1]
+    for c in range(WIDTH, block_count(m.core.classes) * WIDTH):
+        opinion[c] = m.class_masses[c] / m.runs.mass
+
+
+@inlined
+def derivatives(m: Handle, scores: Lanes, targets: Lanes, output: int) -> tuple[Lanes, Lanes]:
+    """The negative gradient and the curvature of one class's loss against the rest."""
+    chance = 1.0 / (exp(lesser(0.0 - scores, 30.0)) + 1.0)
+    offset = targets - output
+    return where_less(offset * offset, 0.25, 1.0, 0.0) - chance, chance * (1.0 - chance)
+
+
+@inlined
+def loss(m: Handle, opinion: np.ndarray, target: float) -> float:
+    return LEAST_LIKELIHOOD - first_lane(log(opinion[int(target)] + LEAST_LIKELIHOOD))
+
+
+@inlined
+def surprise(m: Handle, loss: float, usual: float) -> float:
+    """A loss in nats, bounded."""
+    return min(loss, m.classification.surprise_cap)
+
+
+@inlined
+def usual_surprise(m: Handle, usual: float) -> float:
+    return usual
+
+
+@inlined
+def kept_loss(m: Handle, loss: float) -> float:
+    """What a running mean of losses should take in."""
+    return min(loss, m.classification.surprise_cap)
+
+
+@inlined
+def descent(m: Handle, opinion: np.ndarray, target: float, into: np.ndarray) -> float:
+    """Write the negative gradient at the scores; return its size, or zero if it is not worth it."""
+    error, others = 1 - opinion[int(target)], m.classification.doubt - m.doubts[int(target)]
+    if error * m.classification.doubt < SURE * min(others, 0.5 * m.classification.doubt):
+        return 0.0
+    for b in range(block_count(m.core.classes)):
+        blocks(into)[b] = add_to_lane(0.0 - blocks(opinion)[b], int(target) - b * WIDTH, 1.0)
+    return error
+
+
+@inlined
+def tally(m: Handle, votes: Lanes, b: int, target: float, weight: float) -> Lanes:
+    """Add a vote for a target to block b of an opinion."""
+    return add_to_lane(votes, target - b * WIDTH, weight)
+
+
+@inlined
+def restate(m: Handle) -> None:
+    m.work.offset, m.work.unit = 0.0, 1.0
+
+
+@inlined
+def accept(m: Handle, label: float) -> None:
+    m.core.labels = max(m.core.labels, int(label) + 1)
+
+
+@inlined
+def known(m: Handle, label: float) -> float:
+    """The class of a label, or one beyond all if it has not arrived."""
+    return (
+        m.class_of_label[int(label)] - 1.0 if m.class_of_label[int(label)] else float(MAX_CLASSES)
+    )
+
+
+@inlined
+def register(m: Handle, label: float) -> float:
+    """The class of a label that arrives. Numbering them no sooner keeps held labels secret."""
+    if m.class_of_label[int(label)] == 0:
+        m.label_of_class[m.classification.arrived] = int(label)
+        m.classification.arrived += 1
+        m.class_of_label[int(label)] = m.classification.arrived
+    return m.class_of_label[int(label)] - 1.0
+
+
+@kernel
+def observe(m: Handle, target: float, weight: float) -> bool:
+    """Take in a target that is about to be learned; return whether opinions are now out of date."""
+    is_new = target >= m.core.classes
+    m.core.classes = max(m.core.classes, int(target) + 1)
+    runs.observe(m, int(target), weight)
+    if is_new or m.core.learned & 63 == 0 or m.core.learned < 256:
+        for c in range(m.core.classes):
+            share = (m.class_masses[c] + 1) / (m.runs.mass + m.core.classes)
+            m.doubts[c] = m.classification.doubt * share
+    return is_new
+
+
+@inlined
+def reconsider(m: Handle, target: float) -> None:
+    """Classes are never restated."""
+
+
+@inlined
+def start_afresh(m: Handle) -> None:
+    """Classes are never restated."""
+
+
+@inlined
+def standardise(m: Handle, restated: float) -> float:
+    return restated
+
+
+@inlined
+def can_judge(m: Handle, target: float) -> bool:
+    return target < m.core.classes
+
+
+@inlined
+def vote_count(m: Handle) -> tuple[int, int]:
+    """The rows and columns of `m.votes` that are in use."""
+    return m.members.SEATS, m.core.classes
+
+
+@kernel
+def cast(m: Handle, voters: int) -> None:
+    """Put opinions in the form that is pooled. Seats that do not vote follow the base."""
+    votes, opinions, doubts, base = (
+        blocks(m.votes),
+        blocks(m.opinions),
+        blocks(m.doubts),
+        m.work.base,
+    )
+    for b in range(block_count(m.core.classes)):
+        doubt = doubts[b] + 1e-9
+        fallback = log(opinions[base, b] + doubt)
+        for seat in range(m.members.SEATS):
+            is_own = voters >> seat & 1 and seat != base
+            votes[seat, b] = log(opinions[seat, b] + doubt) if is_own else fallback
+
+
+@kernel
+def combine(m: Handle, context: int, weights: np.ndarray) -> None:
+    for b in range(block_count(m.core.classes)):
+        logits = blocks(m.class_biases)[context, b]
+        for seat in range(m.members.SEATS):
+            logits += blocks(m.votes)[seat, b] * weights[seat]
+        blocks(m.pooled)[b] = logits
+    softmax(m.pooled, m.core.classes)
+
+
+@inlined
+def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes, float, float]:
+    """The loss falls by error * slopes for a change of the weights. Returns those and the loss.
+
+    Also takes a Newton step on each class's bias, which keeps a rare class's rate right.
+    """
+    pooled, votes, label = blocks(m.pooled), blocks(m.votes), int(target)
+    biases, curvatures = blocks(m.class_biases[context]), blocks(m.bias_curvatures[context])
+    for b in range(block_count(m.core.classes)):
+        curvature = curvatures[b] + pooled[b] * (1.0 - pooled[b]) * weight
+        curvatures[b] = lesser(curvature, m.classification.most_curvature)
+        error = add_to_lane(0.0 - pooled[b], label - b * WIDTH, 1.0)
+        biases[b] += error * weight / (curvatures[b] + LEAST_CURVATURE)
+    found, miss = spread(0.0), 1 - m.pooled[label]
+    if miss * m.classification.doubt < SURE / 2 * (m.classification.doubt - m.doubts[label]):
+        return found, 0.0, 0.0
+    for seat in range(m.members.SEATS):
+        expected = spread(0.0)
+        for b in range(block_count(m.core.classes)):
+            expected += votes[seat, b] * pooled[b]
+        found = add_to_lane(found, seat, m.votes[seat, label] - total(expected))
+    return found, 1.0, -first_lane(log(m.pooled[label] + 1e-6))
+
+
+@inlined
+def over_base(m: Handle, slopes: Lanes) -> Lanes:
+    """The slopes for moving weight from the base to each seat."""
+    return slopes - m.slope[m.work.base]
+
+
+@inlined
+def dismiss(m: Handle, weights: np.ndarray, seat: int) -> None:
+    weights[m.pool.base] += weights[seat]
+    weights[seat] = 0.0
+
+
+@inlined
+def judged(m: Handle, context: int, target: float, weight: float) -> None:
+    """The pool has learned from this target."""
+
+
+@inlined
+def signal(m: Handle, target: float) -> float:
+    return 1.0 if target > 0 else 0.0
+
+
+@inlined
+def contrast(m: Handle, target: float) -> float:
+    """A number that differs between any two classes."""
+    return target * 0.618034 % 1
+
+
+@inlined
+def expected(m: Handle) -> float:
+    return 1 - m.pooled[0]
+
+
+@inlined
+def as_input(m: Handle, signal: float) -> float:
+    """Half the log odds, so that rare classes keep their resolution."""
+    return 0.5 * first_lane(log((abs(signal) + 1e-3) / (abs(1 - signal) + 1e-3)))
+
+
+@inlined
+def trace(m: Handle, target: float) -> float:
+    return target
+
+
+@inlined
+def agreement(m: Handle, target: float, trace: float) -> float:
+    """The log likelihood ratio that rows echo the trace of an earlier one."""
+    echo = ECHO / (m.pooled[int(target)] + 0.01) if trace == target else 0.0
+    return first_lane(log(1 - ECHO + echo * 1.01))
+
+
+@inlined
+def answer(m: Handle, batch: Handle, i: int, context: int) -> None:
+    result, pooled, best, mass = batch.results[i], m.pooled, -1, 0.0
+    for c in range(m.core.classes):
+        mass += pooled[c]
+        best = c if best < 0 or pooled[c] > pooled[best] else best
+    result.prediction = m.label_of_class[best] if best >= 0 else -1
+    result.probability = pooled[best] / mass if best >= 0 else 0.0
+    for c in range(m.core.classes if len(batch.probabilities) else 0):
+        batch.probabilities[i, m.label_of_class[c]] = pooled[c] / mass

@@ -1,0 +1,221 @@
+"""Past rows, in raw units: the latest `memory`, and then a sample of all time.
+
+Rows are encoded anew whenever they are rehearsed, so a change of scale loses none of them.
+Their values lie in one arena, each run of them after a mark of its row and length.
+"""
+
+import numpy as np
+
+from onmoe.core import chance, weights
+from onmoe.core.encoding import inputs
+from onmoe.core.encoding.features import VALUE
+from onmoe.core.parts import Arrays, Growth, need, record, require, saved, within
+from onmoe.jit.compiler import inlined, kernel
+from onmoe.jit.handle import Handle
+
+SAMPLE_RATIO = 4  # rows in the sample for each of the latest
+MOST_VALUES = 1 << 21  # beyond it, rows are dropped at random
+HELD_OUT = 16  # one sampled row in so many is never rehearsed, and so can test the members
+TRIES = 8
+
+ROW = record(
+    target="f8",
+    offset="f8",
+    number="i8",
+    unit="f4",
+    weight="f4",  # in the user's units
+    run_weight="f4",
+    start="i4",  # 0 for a row that holds nothing
+    count="i4",
+    concept="i2",
+    expert="i2",
+    point="i4",
+)
+NEEDS = "memory"
+STATE = {
+    "recent": "i8",  # room for the latest rows; the sample's come after them
+    "sample": "i8",  # the most rows in the sample
+    "sampled": "i8",
+    "end": "i8",
+    "garbage": "i8",
+    "concept": "i8",  # that new rows belong to
+    "usable_from": "i8",  # earlier rows are in units that a feature or the target has given up
+    "targets_from": "i8",  # or that the target has
+}
+ARRAYS = {
+    "memory_rows": saved(ROW, lambda s: s.memory + min(s.sample, s.rows)),
+    "memory_values": saved(VALUE, "memory_values"),
+}
+GROWS = {"memory_values": Growth(0, 3, most=MOST_VALUES)}
+
+
+def start(a: Arrays, _: np.random.Generator) -> None:
+    a.memory["recent"], a.memory["sample"] = a.sizes.memory, a.sizes.sample
+
+
+def check(a: Arrays) -> None:
+    held, rows, values = a.memory, a.memory_rows, a.memory_values
+    require(
+        (held["recent"], held["sample"]) == (a.sizes.memory, a.sizes.sample), "memory is resized"
+    )
+    within(
+        "the count of sampled rows",
+        held["sampled"],
+        0,
+        min(len(rows) - held["recent"], a.core["learned"]),
+    )
+    within("the end of memory", held["end"], 0, len(values))
+    within("a past row's width", rows["count"], 0, a.sizes.most_cells)
+    within("a past row's start", rows["start"], 0, held["end"] - rows["count"])
+    require(rows["unit"][rows["start"] > 0] > 0, "a past row has no unit")
+    a.head.check_targets(a, rows["target"], a.core["classes"])
+    at, slots, lengths = 0, values["slot"].tolist(), values["value"].tolist()
+    starts, counts = rows["start"].tolist(), rows["count"].tolist()
+    is_value, marked = np.ones(held["end"], bool), 0
+    while at < held["end"]:
+        place, length = slots[at], int(lengths[at])
+        require(0 <= place < len(rows) and 0 <= length < held["end"] - at, "memory is not whole")
+        marked += starts[place] == at + 1 and counts[place] <= length
+        is_value[at], at = False, at + 1 + length
+    require(marked == np.count_nonzero(starts), "a past row is not where it says")
+    within(
+        "a past value's feature",
+        values["slot"][: held["end"]][is_value],
+        0,
+        a.features["count"] - 1,
+    )
+
+
+@inlined
+def latest(m: Handle, number: int) -> int:
+    """The place of the row with this number, while it is among the latest."""
+    return number & (m.memory.recent - 1)
+
+
+@inlined
+def plan_room(m: Handle, _: int) -> None:
+    """Make or ask for room to keep the current row twice."""
+    if m.memory.end + 2 * (m.work.values + 1) > len(m.memory_values):
+        _make_room(m)
+
+
+@kernel
+def _make_room(m: Handle) -> None:
+    held, size, wanted = m.memory, len(m.memory_values), 2 * (m.work.values + 1)
+    while held.end + wanted > size and (size >= MOST_VALUES or 3 * held.garbage > size + wanted):
+        _compact(m, 0.25 * (4 * held.garbage < size))
+    if held.end + wanted > size:
+        m.wanted.memory_values = need(m, min(held.end + 2048 * wanted, MOST_VALUES), 0)
+
+
+@inlined
+def _compact(m: Handle, dropped: float) -> None:
+    values, at, end = m.memory_values, 0, 0
+    while at < m.memory.end:
+        row, length = m.memory_rows[values[at].slot], int(values[at].value)
+        if row.start == at + 1 and dropped and chance.uniform(m) < dropped:
+            row.start = row.count = 0
+        elif row.start == at + 1:
+            for i in range(1 + row.count):
+                values[end + i] = values[at + i]
+            values[end].value, row.start = row.count, end + 1
+            end += 1 + row.count
+        at += 1 + length
+    m.memory.end, m.memory.garbage = end, 0
+
+
+@kernel
+def keep(m: Handle, place: int, target: float, weight: float) -> None:
+    """Put the current row, with its raw target, in this place."""
+    held, row, values, given = m.memory, m.memory_rows[place], m.memory_values, m.values
+    count = 0
+    for i in range(m.work.values):
+        count += _is_present(m, given[i].slot, given[i].value)
+    if row.start == 0 or values[row.start - 1].value < count:
+        held.garbage += 1 + int(values[row.start - 1].value) if row.start else 0
+        values[held.end].slot, values[held.end].value = place, count
+        row.start = held.end + 1
+        held.end += 1 + count
+    at = row.start
+    for i in range(m.work.values):
+        if _is_present(m, given[i].slot, given[i].value):
+            values[at] = given[i]
+            at += 1
+    row.count, row.number, row.concept = count, m.core.learned, held.concept
+    row.target, row.offset, row.unit = target, m.work.offset, min(max(m.work.unit, 1e-30), 1e30)
+    row.weight, row.run_weight = weight * m.weights.unit, m.runs.weight
+
+
+@inlined
+def remember(m: Handle, _: int, weight: float) -> None:
+    keep(m, latest(m, m.core.learned), m.work.raw_target, weight)
+
+
+@inlined
+def _is_present(m: Handle, slot: int, value: float) -> bool:
+    return slot >= 0 and (value != 0 or m.tracked[slot].numeric != 0)
+
+
+@inlined
+def values_of(m: Handle, place: int) -> np.ndarray:
+    row = m.memory_rows[place]
+    return m.memory_values[row.start : row.start + row.count]
+
+
+@inlined
+def encode(m: Handle, place: int, which: int) -> None:
+    inputs.encode(m, values_of(m, place), which)
+
+
+@inlined
+def target_of(m: Handle, place: int) -> float:
+    """A past row's target in today's units."""
+    row = m.memory_rows[place]
+    return m.head.standardise(m, (row.target - row.offset) / row.unit)
+
+
+@inlined
+def weight_of(m: Handle, place: int) -> float:
+    """A past row's relative weight. It has none if its target is in units that were given up."""
+    row = m.memory_rows[place]
+    return weights.relative(m, row.weight) * (row.number >= m.memory.targets_from)
+
+
+@kernel
+def draw_recent(m: Handle) -> int:
+    """A random row of the current concept, the likelier the heavier; -1 if a few tries find none.
+
+    Rehearse it with `step_of`.
+    """
+    held, learned = m.memory, m.core.learned
+    span = min(learned + 1 - held.usable_from, held.recent)
+    for _ in range(TRIES):
+        draw = chance.uniform(m) * span
+        place = latest(m, learned - int(draw))
+        row = m.memory_rows[place]
+        if (
+            row.start
+            and row.concept == held.concept
+            and draw % 1 < weight_of(m, place) * row.run_weight
+        ):
+            return place
+    return -1
+
+
+@kernel
+def draw_sampled(m: Handle, held_out: bool) -> int:
+    """The same from the sample, among the rows that are held out or among the others."""
+    for _ in range(TRIES):
+        draw = chance.uniform(m) * m.memory.sampled
+        turn = int(draw) & ~(HELD_OUT - 1) if held_out else int(draw)
+        place = m.memory.recent + turn
+        is_there = (turn % HELD_OUT == 0) == held_out and m.memory_rows[place].start
+        if is_there and draw % 1 < weight_of(m, place):
+            return place
+    return -1
+
+
+@inlined
+def step_of(m: Handle, place: int) -> float:
+    """The part of a drawn row's weight that the draw has not accounted for."""
+    return max(weight_of(m, place), 1.0)

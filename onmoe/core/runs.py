@@ -1,0 +1,58 @@
+"""Runs of one class that chance cannot explain, as in a sorted table or a night's chargebacks.
+
+With p the class's share of the whole stream, a run of n rows is n (1 - p) times as long as usual.
+
+    weight = min(1, allowance / that)
+
+Members that do not read the order of rows learn with this weight, so no run outweighs the rest.
+"""
+
+import numpy as np
+
+from onmoe.core.parts import Arrays, saved, within
+from onmoe.jit.compiler import kernel
+from onmoe.jit.handle import Handle
+
+STATE = {
+    "label": "i8",
+    "length": "f8",
+    "excess": "f8",  # the run's length over the usual one
+    "weight": "f8",
+    "changes": "i8",
+    "alternates": "i8",  # the classes have taken turns more often than in a sorted table
+    "disturbance": "f8",  # recent mean of 1 - weight
+    "mass": "f8",
+}
+SETTINGS = {"allowance": 6.0, "disturbance_rows": 2000.0}
+ARRAYS = {"class_masses": saved("f8", "outputs")}
+WINDOW = 1e6
+
+
+def start(a: Arrays, _: np.random.Generator) -> None:
+    a.runs["weight"], a.runs["alternates"] = 1.0, a.sizes.head == "regression"
+
+
+def check(a: Arrays) -> None:
+    within("the last label", a.runs["label"], 0, max(a.core["classes"] - 1, 0))
+
+
+@kernel
+def observe(m: Handle, label: int, weight: float) -> None:
+    runs, masses = m.runs, m.class_masses
+    runs.changes += label != runs.label
+    runs.alternates |= runs.changes > 4 * m.core.classes
+    runs.length, runs.label = runs.length + 1 if label == runs.label else 1.0, label
+    # The run itself is left out of the share, or a long one would come to look usual.
+    before = max(masses[label] - (runs.length - 1) * weight, 0.0)
+    others = runs.mass - masses[label]
+    runs.excess = runs.length * others / (others + before + weight)
+    runs.weight = min(1.0, runs.allowance / max(runs.excess, 1.0))
+    rate = 1 / min(m.core.learned + 100, runs.disturbance_rows)
+    runs.disturbance += (1 - runs.weight - runs.disturbance) * rate
+    masses[label] += weight
+    runs.mass += weight
+    if m.core.learned & 1023 == 0:
+        keep = 1 - 1024 / WINDOW
+        runs.mass *= keep
+        for c in range(m.core.classes):
+            masses[c] *= keep

@@ -1,1 +1,0 @@
-"""Compiled code. Imports numpy and numba only, and allocates nothing."""
