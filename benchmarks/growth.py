@@ -15,8 +15,8 @@ from scipy import sparse
 import onmoe
 from benchmarks import command, data
 from benchmarks.rivals import ONMOE
-from onmoe.explain import Tree
-from onmoe.kernels import layout
+from onmoe.model.summary import Tree
+from onmoe.core.gates import routing
 
 
 def microseconds(model: Any, X: Any, y: np.ndarray) -> float:
@@ -40,7 +40,7 @@ def experts(args: Namespace) -> pd.DataFrame:
             model.replay(stream.X, stream.y)
             cost = microseconds(model, stream.X, stream.y)
             routed = model.trace(stream.X[-5000:])["expert"]
-            model._state["core"]["without"] = 1 << layout.HIERARCHY
+            model.engine.state["routing"]["search"] = routing.FLAT
             agreement = np.mean(routed == model.trace(stream.X[-5000:])["expert"])
             found = depths(model.summary().tree)
             row = {"line": stream.name, "experts": len(found), "µs": cost}

@@ -5,15 +5,16 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from onmoe.classifier import MoEClassifier
-    from onmoe.loading import load
-    from onmoe.merging import merge
-    from onmoe.modelfile import ModelFileError
+    from onmoe.errors import LimitError, ModelFileError
+    from onmoe.estimators import load, merge
     from onmoe.papers import KBEClassifier, KBERegressor, LocalExpertsClassifier
     from onmoe.regressor import MoERegressor
 
+__version__ = "0.2.0"
 __all__ = [
     "KBEClassifier",
     "KBERegressor",
+    "LimitError",
     "LocalExpertsClassifier",
     "MoEClassifier",
     "MoERegressor",
@@ -26,12 +27,13 @@ __all__ = [
 _HOMES = {
     "KBEClassifier": "papers",
     "KBERegressor": "papers",
+    "LimitError": "errors",
     "LocalExpertsClassifier": "papers",
     "MoEClassifier": "classifier",
     "MoERegressor": "regressor",
-    "ModelFileError": "modelfile",
-    "load": "loading",
-    "merge": "merging",
+    "ModelFileError": "errors",
+    "load": "estimators",
+    "merge": "estimators",
 }
 
 

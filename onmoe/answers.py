@@ -1,5 +1,6 @@
 """Results in the caller's own kind of container: its frame library's, or numpy's."""
 
+import importlib.util
 from collections.abc import Hashable
 from typing import Any
 
@@ -7,16 +8,12 @@ import narwhals.stable.v2 as nw
 import numpy as np
 from river.utils import dataframe
 
-from onmoe.batches import as_frame
+from onmoe.inputs.frames import as_frame
 
 
-def series(X: Any, values: np.ndarray) -> Any:
+def series(X: Any, values: np.ndarray, name: str = "prediction") -> Any:
     frame = as_frame(X)
-    return (
-        values
-        if frame is None
-        else dataframe.to_native_series(values, name="prediction", like=frame)
-    )
+    return values if frame is None else dataframe.to_native_series(values, name=name, like=frame)
 
 
 def table(X: Any, names: list[Any], values: np.ndarray) -> Any:
@@ -40,3 +37,10 @@ def labels(X: Any, classes: list[Hashable], codes: np.ndarray) -> Any:
     if kinds in ({int}, {float}, {bool}) and codes.min(initial=0) >= 0:
         choices = np.array(classes)
     return series(frame, choices[codes])
+
+
+def new_table(columns: dict[Hashable, np.ndarray]) -> Any:
+    """A table where the caller gave none to take after: pandas' if it is installed, else Arrow's."""
+    if importlib.util.find_spec("pandas"):
+        return importlib.import_module("pandas").DataFrame(columns)
+    return importlib.import_module("pyarrow").table({str(name): c for name, c in columns.items()})

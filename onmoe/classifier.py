@@ -1,18 +1,18 @@
 """The engine as a river classifier."""
 
-import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 from river import base
 
-from onmoe import answers, targets
-from onmoe.engine import Engine
-from onmoe.kernels.step import LEARN, PREDICT, REPLAY
+from onmoe import answers
+from onmoe.core.step import ANSWER, PREDICT, REPLAY
+from onmoe.estimator import Estimator
+from onmoe.model.runs import Answers
 
 
-class MoEClassifier(Engine, base.Classifier):
+class MoEClassifier(Estimator, base.Classifier):
     """An online mixture of experts for any number of classes, on raw features.
 
     Parameters
@@ -26,9 +26,17 @@ class MoEClassifier(Engine, base.Classifier):
     memory
         Past rows kept for rehearsal and as neighbours, rounded up to a power of two.
     delay
-        Rows that pass between a prediction and its label.
+        Rows that pass between a prediction and its label or, with `time`, a duration such as "7d".
     seed
         The same seed and rows give the same model.
+    time
+        The column that is the stream's clock.
+    series
+        The column or columns that name a series in a long table. `delay` is then the horizon.
+    timeout, timeout_label
+        An event that waits so long is learned with that label or, without one, dropped.
+    categorical
+        Columns whose values are only names, whatever they look like.
 
     Examples
     --------
@@ -42,7 +50,7 @@ class MoEClassifier(Engine, base.Classifier):
 
     """
 
-    _classify = True
+    _head = "classification"
 
     def __init__(
         self,
@@ -50,10 +58,16 @@ class MoEClassifier(Engine, base.Classifier):
         hidden: int = 32,
         concepts: int = 8,
         memory: int = 4096,
-        delay: int = 0,
+        delay: Any = 0,
         seed: int | None = None,
+        time: Hashable = None,
+        series: Any = None,
+        timeout: Any = None,
+        timeout_label: Any = None,
+        categorical: Any = None,
     ) -> None:
-        super().__init__(experts, hidden, concepts, memory, delay, seed)
+        given = locals()
+        super().__init__(**{name: given[name] for name in self._get_parameter_names()})
 
     @property
     def _multiclass(self) -> bool:
@@ -61,73 +75,42 @@ class MoEClassifier(Engine, base.Classifier):
 
     @property
     def classes(self) -> list[Hashable]:
-        """The labels seen, in their order of arrival."""
-        return list(self._classes.labels)
+        """The labels that it has been given, in that order."""
+        return list(self.engine.classes.labels)
 
-    def learn_one(self, x: dict, y: Any, w: float = 1.0) -> None:
-        if type(w) is not float or not 0 <= w < math.inf:
-            w = targets.number("weight", w, 0)
-        with self._lock:
-            try:
-                code = self._classes.codes[y]
-            except (KeyError, TypeError):
-                self._learn_new_class(x, targets.label(y), w)
-            else:
-                self._step(x, LEARN, code, w)
+    def predict_one(self, x: dict, id: Hashable = None, **_: Any) -> Any:
+        """The likeliest label, or None before any learning. With an `id`, it waits for `label`."""
+        code = self.engine.predict_one(x, id)
+        return self.engine.classes.labels[int(code)] if code >= 0 else None
 
-    def _learn_new_class(self, x: dict, label: Hashable, w: float) -> None:
-        try:
-            self._step(x, LEARN, self._classes.add(label) if w else 0, w)
-        finally:
-            self._settle_classes()
+    def predict_proba_one(self, x: dict, id: Hashable = None, **_: Any) -> dict[Any, float]:
+        """A probability for each of `classes`. With an `id`, the row waits for `label`."""
+        return self.engine.probabilities_one(x, id)
 
-    def predict_one(self, x: dict, **_: Any) -> Any:
-        with self._lock:
-            self._step(x, PREDICT, 0.0, 0.0)
-            code = self._row.answer[0]
-            return self._classes.labels[int(code)] if code >= 0 else None
-
-    def predict_proba_one(self, x: dict, **_: Any) -> dict[Any, float]:
-        with self._lock:
-            self._step(x, PREDICT, 0.0, 0.0)
-            known = self._classes.labels if self._row.answer[0] >= 0 else ()
-            return dict(zip(known, self._row.probabilities, strict=False))
-
-    def _targets(self, y: Any, weights: np.ndarray) -> Callable[[slice], np.ndarray]:
-        labels, places = targets.labels_of(y, weights)
-        self._classes.check_room(labels)
-
-        def encode(turn: slice) -> np.ndarray:
-            known = self._classes.codes
-            if not all(label in known for label in labels):
-                distinct, first = np.unique(places[turn][weights[turn] > 0], return_index=True)
-                for place in distinct[first.argsort()]:
-                    self._classes.add(labels[place])
-            return np.array([known.get(label, 0) for label in labels] or [0], float)[places[turn]]
-
-        return encode
-
-    def predict_many(self, X: Any) -> Any:
+    def predict_many(self, X: Any, ids: Any = None) -> Any:
         """The likeliest label of each row: a series for a frame, otherwise an array."""
-        return self._labels(X, self._many(X, PREDICT)[0])
+        return self._labels(
+            X, self._run(X, ANSWER if ids is None else PREDICT, None, None, None, ids)
+        )
 
-    def predict_proba_many(self, X: Any) -> Any:
+    def predict_proba_many(self, X: Any, ids: Any = None) -> Any:
         """A frame or array of probabilities, with a column for each of `classes`."""
-        return self._probabilities(X, self._many(X, PREDICT, probabilities=True)[1])
+        mode = ANSWER if ids is None else PREDICT
+        return self._probabilities(X, self._run(X, mode, None, None, None, ids, probabilities=True))
 
-    def replay(self, X: Any, y: Any, w: Any = None) -> Any:
-        """Predict each row and learn it `delay` rows later; return the predictions.
+    def replay(self, X: Any, y: Any, w: Any = None, label_time: Any = None) -> Any:
+        """Predict each row, and learn it after `delay` or at its `label_time`; return the labels.
 
         A row of weight 0 is only predicted, and needs no label.
         """
-        return self._labels(X, self._many(X, REPLAY, y, w)[0])
+        return self._labels(X, self._run(X, REPLAY, y, w, label_time))
 
-    def replay_proba(self, X: Any, y: Any, w: Any = None) -> Any:
+    def replay_proba(self, X: Any, y: Any, w: Any = None, label_time: Any = None) -> Any:
         """As `replay`, but return probabilities; all zero where there was no prediction yet."""
-        return self._probabilities(X, self._many(X, REPLAY, y, w, probabilities=True)[1])
+        return self._probabilities(X, self._run(X, REPLAY, y, w, label_time, probabilities=True))
 
-    def _labels(self, X: Any, results: np.ndarray) -> Any:
-        return answers.labels(X, self.classes, results["prediction"].astype(np.intp))
+    def _labels(self, X: Any, found: Answers) -> Any:
+        return answers.labels(X, self.classes, found.results["prediction"].astype(np.intp))
 
-    def _probabilities(self, X: Any, probabilities: np.ndarray) -> Any:
-        return answers.table(X, self.classes[: probabilities.shape[1]], probabilities)
+    def _probabilities(self, X: Any, found: Answers) -> Any:
+        return answers.table(X, self.classes[: found.probabilities.shape[1]], found.probabilities)

@@ -8,10 +8,14 @@ from typing import Any
 
 import numpy as np
 
+from onmoe.estimators import Same as Model
+from onmoe.estimators import check_mergeable, merge
 from onmoe.extras import need
-from onmoe.merging.teaching import Model, check, merge
 
 FAN_IN = 32  # the most models in one merge
+LEAST_SERIES_ROWS = (
+    100_000  # in a partition, for its members to be as good as all rows would make them
+)
 _TURN = 1 << 16  # rows that are copied at once to shuffle a partition
 
 
@@ -19,13 +23,21 @@ def fit(model: Model, frame: Any, target: Hashable) -> Model:
     """A new model that has learned a Dask data frame, on the current client if there is one.
 
     Each partition is learned once, in shuffled order, by a clone of `model`; rows without a label
-    are left out. What `model` knows already is merged in, and it is left unchanged.
+    are left out. A table of series is first split by series, and each part is learned in time
+    order. What `model` knows already is merged in, and it is left unchanged.
     """
-    check(model)
+    check_mergeable(model)
     _check_frame(frame)
     if target not in frame.columns:
         raise ValueError(f"The frame has no column {target!r}; it has {list(frame.columns)[:20]}")
     dask = need("dask", "dask")
+    if series := list(model.engine.settings.series_columns):
+        count = min(max(len(frame) // LEAST_SERIES_ROWS, 1), frame.npartitions)
+        frame = (
+            frame.shuffle(on=series, npartitions=count)
+            if count > 1
+            else frame.repartition(npartitions=1)
+        )
     partitions = frame.to_delayed()
     learned = [
         dask.delayed(_learn)(type(model), parameters, partition, target)
@@ -87,13 +99,19 @@ def _check_frame(frame: Any) -> None:
 
 def _clones(model: Model, count: int) -> list[dict[str, Any]]:
     """Parameters with seeds that are fixed now, so that a task gives the same model if rerun."""
-    seed = model._state.count("seed")
+    seed = model.engine.state.count("core", "seed")
     return [model._get_params() | {"seed": seed + place} for place in range(count)]
 
 
 def _learn(kind: type[Model], parameters: dict[str, Any], rows: Any, target: Hashable) -> Model:
     model = kind(**parameters)
-    # Shuffled, so that the rows left in memory stand for the whole partition.
+    if model.series is not None:
+        rows = rows[rows[target].notna()].sort_values(
+            [model.time, *model.engine.settings.series_columns]
+        )
+        model.learn_many(rows.drop(columns=[target]), rows[target])
+        return model
+    # Shuffled, since a partition's order is no part of what the merged model should know.
     order = np.random.default_rng(model.seed).permutation(np.flatnonzero(rows[target].notna()))
     for start in range(0, len(order), _TURN):
         taken = rows.iloc[order[start : start + _TURN]]

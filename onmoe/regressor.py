@@ -1,24 +1,25 @@
 """The engine as a river regressor."""
 
-import math
-import numbers
-from collections.abc import Callable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 from river import base
 
-from onmoe import answers, targets
-from onmoe.engine import Engine
-from onmoe.kernels.step import LEARN, PREDICT, REPLAY
+from onmoe import answers
+from onmoe.core.step import ANSWER, PREDICT, REPLAY
+from onmoe.estimator import Estimator
+from onmoe.model.runs import Answers
+
+Levels = Sequence[float] | None
 
 
-class MoERegressor(Engine, base.Regressor):
+class MoERegressor(Estimator, base.Regressor):
     """An online mixture of experts for a numeric target, on raw features.
 
     Parameters
     ----------
-    experts, hidden, concepts, memory, delay, seed
+    experts, hidden, concepts, memory, delay, seed, time, series, timeout, timeout_label, categorical
         As for `MoEClassifier`.
     confidence_level
         The share of targets that intervals should cover.
@@ -34,7 +35,8 @@ class MoERegressor(Engine, base.Regressor):
 
     """
 
-    _classify = False
+    _head = "regression"
+    confidence_level: float
 
     def __init__(
         self,
@@ -42,56 +44,99 @@ class MoERegressor(Engine, base.Regressor):
         hidden: int = 32,
         concepts: int = 8,
         memory: int = 4096,
-        delay: int = 0,
+        delay: Any = 0,
         confidence_level: float = 0.95,
         seed: int | None = None,
+        time: Hashable = None,
+        series: Any = None,
+        timeout: Any = None,
+        timeout_label: Any = None,
+        categorical: Any = None,
     ) -> None:
-        if not isinstance(confidence_level, numbers.Real):
-            raise TypeError(f"confidence_level must be a number, not {confidence_level!r}")
-        if not 0 < confidence_level < 1:
-            raise ValueError(f"confidence_level must be between 0 and 1, not {confidence_level}")
-        self.confidence_level: float = confidence_level
-        super().__init__(experts, hidden, concepts, memory, delay, seed)
+        given = locals()
+        super().__init__(**{name: given[name] for name in self._get_parameter_names()})
 
-    def _settings(self) -> dict[str, Any]:
-        return super()._settings() | {"miss_rate": 1 - float(self.confidence_level)}
+    def _levels(self, with_interval: bool, quantiles: Levels) -> list[float]:
+        if quantiles is None:
+            miss = (1 - self.confidence_level) / 2
+            return [miss, 1 - miss] * with_interval
+        if with_interval:
+            raise ValueError("Ask for quantiles or with_interval, not both")
+        if np.ndim(quantiles) != 1 or not 0 < len(set(quantiles)) == len(quantiles):
+            raise ValueError(f"quantiles must be a list of different levels, not {quantiles!r}")
+        return [level.item() if isinstance(level, np.generic) else level for level in quantiles]
 
-    def learn_one(self, x: dict, y: Any, w: float = 1.0) -> None:
-        if type(y) is not float or y - y != 0:
-            y = targets.number("target", y)
-        if type(w) is not float or not 0 <= w < math.inf:
-            w = targets.number("weight", w, 0)
-        with self._lock:
-            self._step(x, LEARN, y, w)
+    def predict_one(
+        self, x: dict, with_interval: bool = False, quantiles: Levels = None, id: Hashable = None
+    ) -> Any:
+        """The expected target, a `river.conf.Interval` around it, or a dict of quantiles by level.
 
-    def predict_one(self, x: dict, with_interval: bool = False) -> Any:
-        """The prediction, or a `river.conf.Interval` centred on it."""
-        with self._lock:
-            self._step(x, PREDICT, 0.0, 0.0)
-            if not with_interval:
-                return self._row.answer[0]
-            prediction, margin, _ = self._row.answer
+        With an `id`, the row waits for `label`.
+        """
+        if quantiles is None and not with_interval:
+            return self.engine.predict_one(x, id)
+        levels = self._levels(with_interval, quantiles)
+        prediction, found = self.engine.quantiles_one(x, levels, id)
+        if not with_interval:
+            return dict(zip(levels, found, strict=True))
         from river.conf import Interval  # takes a quarter of a second
 
-        return Interval(prediction - margin, prediction + margin)
+        return Interval(min(found[0], prediction), max(found[1], prediction))
 
-    def _targets(self, y: Any, weights: np.ndarray) -> Callable[[slice], np.ndarray]:
-        return targets.quantities_of(y, weights).__getitem__
+    def predict_many(
+        self, X: Any, with_interval: bool = False, quantiles: Levels = None, ids: Any = None
+    ) -> Any:
+        """A series for a frame, otherwise an array.
 
-    def predict_many(self, X: Any, with_interval: bool = False) -> Any:
-        """A series for a frame, otherwise an array; or the columns lower, prediction, upper."""
-        return self._answers(X, self._many(X, PREDICT)[0], with_interval)
+        With an interval it has the columns lower, prediction and upper; with quantiles, one a level.
+        """
+        return self._answers(
+            X, with_interval, quantiles, ANSWER if ids is None else PREDICT, None, None, None, ids
+        )
 
-    def replay(self, X: Any, y: Any, w: Any = None, with_interval: bool = False) -> Any:
-        """Predict each row and learn it `delay` rows later; return the predictions.
+    def replay(
+        self,
+        X: Any,
+        y: Any,
+        w: Any = None,
+        with_interval: bool = False,
+        quantiles: Levels = None,
+        label_time: Any = None,
+    ) -> Any:
+        """Predict each row, and learn it after `delay` or at its `label_time`; as `predict_many`.
 
         A row of weight 0 is only predicted, and needs no target.
         """
-        return self._answers(X, self._many(X, REPLAY, y, w)[0], with_interval)
+        return self._answers(X, with_interval, quantiles, REPLAY, y, w, label_time)
 
-    def _answers(self, X: Any, results: np.ndarray, with_interval: bool) -> Any:
-        prediction, margin = results["prediction"].copy(), results["margin"]
-        if not with_interval:
-            return answers.series(X, prediction)
-        bounds = np.column_stack([prediction - margin, prediction, prediction + margin])
-        return answers.table(X, ["lower", "prediction", "upper"], bounds)
+    def forecast(self, steps: int, quantiles: Levels = None, with_interval: bool = False) -> Any:
+        """A table of each series' next steps: its `series` and `time` columns, and the forecast.
+
+        It is a pandas frame or, without pandas, an Arrow table. Other inputs are taken as usual.
+        """
+        from onmoe.model import forecasting
+
+        levels = self._levels(with_interval, quantiles)
+        keys, found = forecasting.forecast(self.engine, steps, levels)
+        names, columns = _columns(found, with_interval, levels)
+        return answers.new_table(keys | dict(zip(names, columns.T, strict=True)))
+
+    def _answers(
+        self, X: Any, with_interval: bool, quantiles: Levels, mode: int, *given: Any
+    ) -> Any:
+        levels = self._levels(with_interval, quantiles)
+        names, columns = _columns(self._run(X, mode, *given, levels=levels), with_interval, levels)
+        return answers.table(X, names, columns) if levels else answers.series(X, columns[:, 0])
+
+
+def _columns(
+    found: Answers, with_interval: bool, levels: list[float]
+) -> tuple[list[Any], np.ndarray]:
+    prediction = found.results["prediction"].copy()
+    if with_interval:
+        lower, upper = (
+            np.minimum(found.quantiles[:, 0], prediction),
+            np.maximum(found.quantiles[:, 1], prediction),
+        )
+        return ["lower", "prediction", "upper"], np.column_stack([lower, prediction, upper])
+    return (levels, found.quantiles) if levels else (["prediction"], prediction[:, None])

@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
+from onmoe.state import compiled_run
 
 import onmoe
 import onmoe.dask
 from onmoe.cli import main
-from onmoe.state import compiled_run
 
 
 @pytest.fixture(scope="module")

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 from river import linear_model
 
 import onmoe
-from onmoe import MoEClassifier, MoERegressor, values
+from onmoe import MoEClassifier, MoERegressor
 from onmoe.cli import main
-from onmoe.merging import recall
 
 
 def trained(kind, X, y, **parameters):
@@ -30,42 +29,7 @@ def quadrants(kind, X, y, **parameters):
 
 
 def arrays(model):
-    return {name: array.tobytes() for name, array in model._state.saved().items()}
-
-
-@pytest.mark.parametrize("rows", [40, 1500, 4400, 9000])
-def test_remembered_rows_are_the_raw_ones(rows):
-    rng = np.random.default_rng(rows)
-    X = pd.DataFrame(
-        {
-            "offset": rng.normal(1e9, 3, rows),
-            "skewed": rng.lognormal(0, 1.5, rows) * 1e-6,
-            "gaps": np.where(rng.random(rows) < 0.3, np.nan, rng.random(rows)),
-            "fee": rng.choice([0, 0, 0, 0, 0, 0, 0, 1250, 99_999], rows),
-            "flag": rng.random(rows) < 0.3,
-            "constant": 7.0,
-            "zero": 0.0,
-            "late": np.where(np.arange(rows) > 0.8 * rows, rng.integers(1, 9, rows), 3),
-            "town": rng.choice(["ash", "elm"], rows),
-            "site": "north",
-        }
-    )
-    y = rng.normal(-500, 20, rows)
-    state = trained(MoERegressor, X, y)._state
-    lessons, held = recall.remembered(state), recall.held(state)
-    found, table = lessons.values.tocoo(), np.full(lessons.values.shape, np.nan)
-    table[found.row, found.col] = found.data
-    columns = dict(zip(lessons.keys.tolist(), table.T, strict=True))
-    assert len(held) > min(rows - 1, 3000)
-    assert np.quantile(abs(lessons.targets - y[held]), 0.95) < 0.01
-    for name in X.columns[:-2]:
-        ours, true = columns[values.KEYS[name]], X[name].to_numpy(float)[held]
-        close = np.isclose(ours, true, rtol=0, atol=0.05 * np.nanstd(true), equal_nan=True)
-        assert close.mean() > (0.97 if rows > 40 else 0.7), name
-    assert rows == 40 or np.mean(columns[values.KEYS["fee"]] == X.fee[held]) > 0.95
-    for name, category in ("town", "ash"), ("town", "elm"), ("site", "north"):
-        present = ~np.isnan(columns[values.parts(name, category)[0].feature])
-        assert sum(present != (X[name][held] == category)) <= 2  # a first row may be unclear
+    return {name: array.tobytes() for name, array in model.engine.state.saved().items()}
 
 
 def test_regions_are_joined_where_averaging_fails():

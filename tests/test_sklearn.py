@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from onmoe.kernels.step import LEARN, PREDICT
 from scipy import sparse
 from sklearn.datasets import load_digits, make_friedman1, make_regression
 from sklearn.linear_model import RidgeCV
@@ -11,7 +12,6 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import onmoe
 from onmoe import passes
-from onmoe.kernels.step import LEARN, PREDICT
 from onmoe.sklearn import MoEClassifier, MoERegressor
 
 QUICK = {"n_estimators": 2, "max_iter": 2, "random_state": 0}

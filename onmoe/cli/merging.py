@@ -17,7 +17,7 @@ def merge(
     """Merge models that were trained apart into one."""
     import onmoe
     from onmoe.cli.resuming import notes_of
-    from onmoe.merging.teaching import check
+    from onmoe.estimators import check_mergeable as check
 
     if len(set(map(outputs.identity, models))) < len(models):
         raise ValueError("a model is named twice, so its rows would count twice")

@@ -13,7 +13,6 @@ import numpy as np
 
 from onmoe import MoEClassifier
 from onmoe.cli.session import Model
-from onmoe.kernels.step import PREDICT
 from onmoe.report.text import printable
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
@@ -37,7 +36,7 @@ def columns(model: Model, trace: np.ndarray, margins: bool) -> dict[str, list]:
 def probability_columns(model: MoEClassifier, X: Any) -> dict[str, list]:
     """A column for each class, with names that stay apart even for the classes 1 and "1"."""
     spell = str if len(set(map(str, model.classes))) == len(model.classes) else repr
-    shares = model._many(X, PREDICT, probabilities=True)[1].T.tolist()
+    shares = model._run(X, 1, probabilities=True).probabilities.T.tolist()
     return {f"p({spell(label)})": p for label, p in zip(model.classes, shares, strict=True)}
 
 

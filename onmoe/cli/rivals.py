@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from river import compose, forest, linear_model, preprocessing
 
-from onmoe import values
+from onmoe.inputs import values
 from onmoe.inputs.spelling import time_in
 
 
@@ -46,7 +46,7 @@ def plain(x: dict[str, Any]) -> dict[str, float | str]:
     for name, given in x.items():
         value = (isinstance(given, str) and time_in(given)) or given
         if isinstance(value, datetime.date | datetime.time):
-            row.update((part.title, part.number) for part in values.parts(name, value))
+            row |= values.titled({name: value})
         elif isinstance(value, int | float):
             row[name] = float(value)
         else:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from onmoe.core.core import MAX_CLASSES
 from onmoe.inputs.spelling import number_in
-from onmoe.kernels.layout import MAX_CLASSES
 from streams.cells.looks import look
 from streams.readers.base import Task
 from streams.stream import Batch

@@ -17,7 +17,7 @@ def compile_engine() -> None:
     import pyarrow
     from numba.core import event
 
-    from onmoe.state import compiled_run
+    from onmoe.inputs.dicts import compiled as compiled_run
 
     class Notice(event.Listener):
         given = False

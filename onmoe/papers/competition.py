@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from onmoe.kernels import hierarchy, standalone
+from onmoe.core.gates import hierarchy, standalone
 
 CHOICES = "guided", "error"
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from onmoe.kernels import gaussian, standalone
-from onmoe.kernels.gaussian import COVARIANCE, HEADER, LOG_HEIGHT, MASS, MEAN
+from onmoe.core.gates import gaussian, standalone
+from onmoe.core.gates.gaussian import COVARIANCE, HEADER, LOG_HEIGHT, MASS, MEAN
 
 # A covariance is shrunk toward that of all points, and FLOOR is added to its diagonal.
 # So one row, or a constant feature, still gives a density.

@@ -8,7 +8,7 @@ from typing import Any
 from river import base
 from river.base.estimator import unwrap_estimator
 
-from onmoe.values import is_missing
+from onmoe.inputs.values import is_missing
 
 
 def opinion(classifier: Any, x: dict) -> dict[Any, float]:

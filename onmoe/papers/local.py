@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from river import base, naive_bayes
 
+from onmoe.inputs.values import is_missing
 from onmoe.papers import combiners, learners
 from onmoe.papers.densities import Densities
 from onmoe.papers.locator import Inputs, Locator, parse
-from onmoe.values import is_missing
 
 
 @dataclass(frozen=True)

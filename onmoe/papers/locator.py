@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from onmoe.inputs.values import is_missing
 from onmoe.papers.densities import Densities
-from onmoe.values import is_missing
 
 # Gaussians cost the square of their dimensions, so later inputs are left to the experts.
 MAX_DIMS = 128

@@ -13,7 +13,7 @@ import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 
-from onmoe import MoEClassifier, MoERegressor, modelfile
+from onmoe import MoEClassifier, MoERegressor, atomic
 from onmoe.report import charts, structure
 from onmoe.report.history import History
 from onmoe.report.text import printable
@@ -54,7 +54,7 @@ def write(
         table="\n".join(rows),
         sections="\n".join(sections),
     )
-    with modelfile.replacing(path) as file:
+    with atomic.replacing(path) as file:
         file.write(page.encode())
 
 

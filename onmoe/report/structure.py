@@ -6,18 +6,19 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from onmoe import explain, values
+from onmoe.inputs import values
+from onmoe.model.summary import Summary, Tree, leaves
 from onmoe.report.charts import GREY, HALF_WIDTH, WIDTH, colour, new_axes
 from onmoe.report.text import printable
 
 _CANDIDATE_AXES, _DEVIATIONS = 8, 1.5
 
 
-def hierarchy(summary: explain.Summary, tree: explain.Tree) -> Axes:
-    order = explain.leaves(tree)
+def hierarchy(summary: Summary, tree: Tree) -> Axes:
+    order = leaves(tree)
     axes = new_axes(WIDTH, 0.1 + 0.23 * len(order))
 
-    def draw(node: explain.Tree) -> tuple[float, float]:
+    def draw(node: Tree) -> tuple[float, float]:
         if isinstance(node, int):
             return 0, order.index(node)
         (left_x, left_y), (right_x, right_y) = map(draw, node)
@@ -41,7 +42,7 @@ def hierarchy(summary: explain.Summary, tree: explain.Tree) -> Axes:
     return axes
 
 
-def best_plane(summary: explain.Summary) -> list[int]:
+def best_plane(summary: Summary) -> list[int]:
     """The two dimensions in which the gates lie furthest apart, given their own spread."""
     uses = np.array([expert.use for expert in summary.experts]) + 1e-9
     means = np.array([expert.mean for expert in summary.experts])
@@ -63,7 +64,7 @@ def best_plane(summary: explain.Summary) -> list[int]:
     return list(max(pairs, key=separation))
 
 
-def gates(summary: explain.Summary, rows: list[dict[str, Any]], experts: np.ndarray) -> Axes:
+def gates(summary: Summary, rows: list[dict[str, Any]], experts: np.ndarray) -> Axes:
     """Each gate's outline in the user's units, over the latest rows and their experts."""
     plane = best_plane(summary)
     shown = [summary.axes[dim] for dim in plane]
@@ -79,7 +80,7 @@ def gates(summary: explain.Summary, rows: list[dict[str, Any]], experts: np.ndar
     axes.autoscale_view()
     _number_gates(axes, summary, plane)
     axes.set_autoscale_on(False)  # An outlying row must not shrink the gates.
-    found = [{part.title: part.number for part in values.row_parts(x)} for x in rows]
+    found = [values.titled(x) for x in rows]
     x, y = (
         [row.get(a.title, np.nan) if a.numeric else a.title in row for row in found] for a in shown
     )
@@ -88,7 +89,7 @@ def gates(summary: explain.Summary, rows: list[dict[str, Any]], experts: np.ndar
     return axes
 
 
-def _number_gates(axes: Axes, summary: explain.Summary, plane: list[int]) -> None:
+def _number_gates(axes: Axes, summary: Summary, plane: list[int]) -> None:
     """Busier experts first; a number that would cover another is left to its colour."""
     placed: list[np.ndarray] = []
     for expert in sorted(summary.experts, key=lambda expert: -expert.use):

@@ -12,9 +12,10 @@ from sklearn.utils._param_validation import Interval, StrOptions
 from sklearn.utils.multiclass import _check_partial_fit_first_call, check_classification_targets
 from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 
-from onmoe import batches, classifier, passes, regressor, targets
-from onmoe.engine import LIMITS
-from onmoe.kernels.step import PREDICT
+from onmoe import classifier, regressor
+from onmoe.inputs import batches, frames, targets
+from onmoe.model import passes
+from onmoe.model.settings import LIMITS
 
 MOST_ENGINES = 5
 ENSEMBLE_ROWS = 24_000  # "auto" adds engines while a pass of all of them stays below this
@@ -47,6 +48,8 @@ class _MoE(BaseEstimator):
     validation_fraction
         The share of rows, at most 10,000, that an engine holds out to weigh its members and to
         stop. It learns them too, in one last epoch.
+    categorical
+        Columns of a frame whose values are only names, whatever they look like.
     random_state
         Seeds the engines, the validation rows and the shuffles.
 
@@ -70,6 +73,7 @@ class _MoE(BaseEstimator):
         "n_iter_no_change": [_whole(1)],
         "tol": [Interval(numbers.Real, 0, 1, closed="left")],
         "validation_fraction": [Interval(numbers.Real, 0, 1, closed="neither")],
+        "categorical": [list, tuple, str, None],
         "random_state": ["random_state"],
     }
 
@@ -85,12 +89,14 @@ class _MoE(BaseEstimator):
         n_iter_no_change: int = 2,
         tol: float = 0.002,
         validation_fraction: float = 0.2,
+        categorical: Any = None,
         random_state: Any = None,
     ) -> None:
         self.experts, self.hidden, self.memory = experts, hidden, memory
         self.n_estimators, self.max_iter = n_estimators, max_iter
         self.early_stopping, self.n_iter_no_change, self.tol = early_stopping, n_iter_no_change, tol
         self.validation_fraction, self.random_state = validation_fraction, random_state
+        self.categorical = categorical
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -103,14 +109,15 @@ class _MoE(BaseEstimator):
         for name in "estimators_", "classes_":
             if hasattr(self, name):
                 delattr(self, name)
-        lessons = self._lessons(X, y, sample_weight, reset=True)
-        rows = len(lessons)
+        X, codes, weights = self._checked(X, y, sample_weight, reset=True)
+        rows = int(np.count_nonzero(weights))
         engines = self._start(min(max(ENSEMBLE_ROWS // rows, 1), MOST_ENGINES), 2 * rows)
+        examples = passes.Examples(batches.read(X, engines[0].engine.reader), codes, weights)
         share = min(self.validation_fraction, VALIDATION_ROWS / rows)
         self.validation_losses_ = passes.fit(
-            engines,
-            lessons,
-            passes.folds(lessons, len(engines), share, self._rng),
+            [estimator.engine for estimator in engines],
+            examples,
+            passes.folds(examples, len(engines), share, self._rng),
             self._rng,
             self.max_iter,
             self.n_iter_no_change if self.early_stopping else None,
@@ -121,11 +128,13 @@ class _MoE(BaseEstimator):
 
     def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> Self:
         first = not self.__sklearn_is_fitted__()
-        lessons = self._lessons(X, y, sample_weight, reset=first)
+        X, codes, weights = self._checked(X, y, sample_weight, reset=first)
+        estimators = self._start(1, MOST_MEMORY) if first else self.estimators_
+        examples = passes.Examples(batches.read(X, estimators[0].engine.reader), codes, weights)
         if first:
-            self.estimators_, self.n_iter_ = self._start(1, MOST_MEMORY), 1
-        for engine in self.estimators_:
-            passes.learn(engine, lessons, self._rng)
+            self.estimators_, self.n_iter_ = estimators, 1
+        for estimator in estimators:
+            passes.teach(estimator.engine, examples, self._rng.permutation(np.flatnonzero(weights)))
         return self
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -141,19 +150,18 @@ class _MoE(BaseEstimator):
                 hidden=self.hidden,
                 concepts=1,
                 memory=min(memory, MOST_MEMORY) if self.memory == "auto" else self.memory,
+                categorical=self.categorical,
                 seed=int(self._rng.integers(2**63)),
             )
             for _ in range(count if self.n_estimators == "auto" else int(self.n_estimators))
         ]
         for engine in engines:
-            passes.prepare(
-                engine, np.asarray(getattr(self, "classes_", ())).tolist(), passes.FROZEN
-            )
+            passes.prepare(engine.engine, np.asarray(getattr(self, "classes_", ())).tolist())
         return engines
 
     def _features(self, X: Any, reset: bool) -> Any:
         """X in the form of the training rows, since the engine knows features by name."""
-        frame = batches.as_frame(X)
+        frame = frames.as_frame(X)
         named = frame is not None and all(isinstance(name, str) for name in frame.columns)
         if named and (reset or hasattr(self, "feature_names_in_")):
             validate_data(self, X, reset=reset, skip_check_array=True)
@@ -165,17 +173,16 @@ class _MoE(BaseEstimator):
             )
         if reset:
             self._sparse = sparse.issparse(X)
-        # To the engine, a zero that is not stored is a missing value.
-        if self._sparse:
-            X = sparse.csr_array(X, copy=True)
-            X.eliminate_zeros()
-            return X
+        if self._sparse:  # the engine spends nothing on the rare zeros of a wide matrix
+            return sparse.csr_array(X)
         X = X.toarray() if sparse.issparse(X) else X
         if not named and hasattr(self, "feature_names_in_"):
             return pa.table(list(X.T), list(self.feature_names_in_))
         return X
 
-    def _lessons(self, X: Any, y: Any, sample_weight: Any, reset: bool) -> passes.Lessons:
+    def _checked(
+        self, X: Any, y: Any, sample_weight: Any, reset: bool
+    ) -> tuple[Any, np.ndarray, np.ndarray]:
         if y is None:
             raise ValueError(
                 f"{type(self).__name__} requires y to be passed, but the target y is None"
@@ -184,18 +191,15 @@ class _MoE(BaseEstimator):
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, dtype=None, input_name="y")
         check_consistent_length(X, y)
         weights = _check_sample_weight(sample_weight, y, dtype=float, ensure_non_negative=True)
-        if reset:
-            self._unit_weight = weights[weights > 0].mean()
-        lessons = passes.Lessons.of(X, self._encoded(y), weights / self._unit_weight)
-        return lessons if weights.all() else lessons[weights > 0]
+        return X, self._encoded(y).astype(float), weights
 
     def _encoded(self, y: np.ndarray) -> np.ndarray:
         return targets.quantities_of(y, np.ones(len(y)))
 
     def _mean(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        lessons = passes.Lessons.of(self._features(X, reset=False))
-        total: Any = sum(passes.run(engine, PREDICT, lessons) for engine in self.estimators_)
+        rows = batches.read(self._features(X, reset=False), self.estimators_[0].engine.reader)
+        total: Any = sum(passes.predict(estimator.engine, rows) for estimator in self.estimators_)
         return total / len(self.estimators_)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from onmoe.cli import main
-from onmoe.state import compiled_run
+from onmoe.inputs.dicts import compiled as compiled_run
 
 
 @pytest.fixture(autouse=True)

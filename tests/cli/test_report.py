@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 from matplotlib import image
+from onmoe.kernels.layout import RESULT
 
 import onmoe
-from onmoe.kernels.layout import RESULT
 from onmoe.report import page, structure
 from onmoe.report.history import History
 

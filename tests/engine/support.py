@@ -5,6 +5,9 @@ import pickle
 import numpy as np
 
 import onmoe
+from onmoe.core import layout
+from onmoe.core.events import packing, served, waiting
+from onmoe.model import state
 
 
 def stream(kind, rows=3000, width=4, seed=0, noise=0.3):
@@ -33,12 +36,16 @@ def loop(model, rows, targets, weights=None):
     return predictions
 
 
-def fingerprint(model):
-    """Everything that a model holds, as bytes."""
-    held = [pickle.dumps(model._classes.labels), repr(sorted(model._titles.items())).encode()]
-    for state in filter(None, (model._state, model._state.twin)):
-        held += [array.tobytes() for array in state.saved().values()]
-    return b"".join(held)
+def fingerprint(model, notes=False):
+    """All that a model has learned, as bytes; with `notes`, also what it has noted of predictions."""
+    noted = {name for part in (served, waiting, packing) for name in layout.arrays_of(part)}
+    saved = model.engine.state.saved()
+    arrays = [array for name, array in saved.items() if notes or name not in noted]
+    return b"".join([pickle.dumps(model.engine.classes.labels), *(a.tobytes() for a in arrays)])
+
+
+def is_finite(model):
+    return all(map(state.is_finite, model.engine.state.saved().values()))
 
 
 def trained(kind, rows=1000, **parameters):

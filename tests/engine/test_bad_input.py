@@ -6,9 +6,10 @@ import polars as pl
 import pytest
 
 import onmoe
-from onmoe import integrity, state
-from onmoe.kernels import layout
-from tests.engine.support import dicts, error, fingerprint, loop, stream, trained
+from onmoe.core import batch, core
+from onmoe.core.encoding import features
+from onmoe.model import state
+from tests.engine.support import dicts, error, fingerprint, is_finite, loop, stream, trained
 
 ROWS = 8000
 COUNTER = np.arange(ROWS, dtype=float)
@@ -17,7 +18,7 @@ COUNTER = np.arange(ROWS, dtype=float)
 def late_error(kind, X, y, truth=None, unit=1.0, fast=False):
     model = (kind.fast if fast else kind)(seed=1)
     predictions = model.replay(X, y)[-2000:]
-    assert all(map(integrity.is_finite, model._state.saved().values()))
+    assert is_finite(model)
     return error(kind, predictions, (y if truth is None else truth)[-2000:]) / unit
 
 
@@ -189,7 +190,7 @@ def test_weights_at_the_extremes(kind):
     for fresh in model, kind():
         for w in 1e-300, 1e300, 5e-324, 1.0:
             fresh.learn_one({0: w}, 1, w)
-        assert all(map(integrity.is_finite, fresh._state.saved().values()))
+        assert is_finite(fresh)
 
 
 def test_unknown_and_absent_features_get_a_finite_answer():
@@ -224,7 +225,7 @@ def test_ids_take_no_room(kind):
     frame = pd.DataFrame(X).assign(id=[f"user {i}" for i in range(len(X))])
     model = kind(seed=1)
     predictions = model.replay(frame, y)
-    assert model._state.count("features") < layout.OPEN_FEATURES + 10
+    assert model.engine.state.count("features", "count") < features.OPEN_FEATURES + 10
     assert error(kind, predictions[-5000:], y[-5000:]) < 1.3 * late_error(kind, X, y)
 
 
@@ -236,7 +237,7 @@ def test_the_rarest_features_make_way_at_the_limit():
         for i, label in enumerate(y)
     ]
     predictions = model.replay(rows, y)
-    assert model._state.count("features") == layout.MAX_FEATURES
+    assert model.engine.state.count("features", "count") == features.MAX_FEATURES
     assert error(onmoe.MoEClassifier, predictions[-500:], y[-500:]) < 0.01
 
 
@@ -283,15 +284,15 @@ def test_a_continuous_target_is_refused_at_the_class_limit():
     assert model.n_rows == 0
     with pytest.raises(ValueError, match="MoERegressor"):
         loop(model, dicts(X), y)
-    assert model.n_rows == len(model.classes) == layout.MAX_CLASSES
+    assert model.n_rows == len(model.classes) == core.MAX_CLASSES
 
 
 def test_a_row_past_the_width_limit_is_refused(kind):
     model = kind()
     with pytest.raises(ValueError, match="limit"):
-        model.learn_many(np.ones((2, 10 * layout.MAX_ROW)), [0, 1])
+        model.learn_many(np.ones((2, 10 * batch.MAX_ROW)), [0, 1])
     with pytest.raises(ValueError, match="limit"):
-        model.learn_one(dict.fromkeys(range(layout.MAX_ROW + 1), 1.0), 1)
+        model.learn_one(dict.fromkeys(range(batch.MAX_ROW + 1), 1.0), 1)
     assert model.n_rows == 0
 
 

@@ -10,9 +10,8 @@ from pathlib import Path
 import numpy as np
 
 import onmoe
-from onmoe import integrity
-from onmoe.kernels import layout
-from tests.engine.support import fingerprint
+from onmoe.core.encoding import features
+from tests.engine.support import fingerprint, is_finite
 
 
 def random_row(draw, width):
@@ -58,8 +57,7 @@ def play(seed, path):
         else:
             model.save(path)
             model = onmoe.load(path)
-    assert all(map(integrity.is_finite, model._state.saved().values()))
-    model._titles = twin._titles = {}
+    assert is_finite(model)
     assert fingerprint(model) == fingerprint(twin)
 
 
@@ -67,7 +65,7 @@ def overflow_the_features(path):
     model = onmoe.MoERegressor(seed=1, concepts=2, hidden=0)
     rows = [dict.fromkeys(range(i * 300, i * 300 + 900), 1 + i % 2) for i in range(600)]
     model.learn_many(rows, np.arange(600) % 3)
-    assert model._state.count("features") == layout.MAX_FEATURES
+    assert model.engine.state.count("features", "count") == features.MAX_FEATURES
     model.save(path)
     assert onmoe.load(path).predict_one(rows[-1]) == model.predict_one(rows[-1])
 

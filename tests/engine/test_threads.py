@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import onmoe
-from onmoe import state
+from onmoe.model import state
 from tests.engine.support import dicts, stream, trained
 
 
@@ -63,14 +63,14 @@ def test_an_interrupt_leaves_a_model_whose_row_count_says_how_far_it_got(kind):
 @pytest.mark.parametrize("growth", range(1, 4))
 def test_an_interrupt_while_arrays_grow_loses_no_row(kind, growth, monkeypatch):
     X, y = stream(kind, 400)
-    model, allocate, calls = kind(seed=1), state._allocate, iter(range(1, 999))
+    model, allocate, calls = kind(seed=1), state.State._allocate, iter(range(1, 999))
 
     def interrupted(*arguments, **options):
         if next(calls) == growth:
             raise KeyboardInterrupt
         return allocate(*arguments, **options)
 
-    monkeypatch.setattr(state, "_allocate", interrupted)
+    monkeypatch.setattr(state.State, "_allocate", interrupted)
     with pytest.raises(KeyboardInterrupt):
         model.learn_many(X, y)
     model.learn_many(X[model.n_rows :], y[model.n_rows :])

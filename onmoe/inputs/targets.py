@@ -10,9 +10,10 @@ from typing import Any, cast
 import narwhals.stable.v2 as nw
 import numpy as np
 
-from onmoe import batches
-from onmoe.kernels.layout import MAX_CLASSES
-from onmoe.values import is_missing, plain
+from onmoe.core.core import MAX_CLASSES
+from onmoe.errors import TooManyClasses
+from onmoe.inputs import frames
+from onmoe.inputs.values import id_key, is_missing, plain
 
 
 def number(name: str, value: Any, lowest: float = -math.inf) -> float:
@@ -84,6 +85,19 @@ def quantities_of(given: Any, weights: np.ndarray) -> np.ndarray:
     return _numbers("target", given, weights > 0, -math.inf)
 
 
+def label_times_of(given: Any, rows: int) -> np.ndarray:
+    return frames.instants_of("A label time", _column("label time", given, rows))
+
+
+def ids_of(given: Any, rows: int) -> np.ndarray:
+    """The keys of events' ids; zero for a row that has none."""
+    column = _column("id", given, rows)
+    ids = column.to_list() if isinstance(column, nw.Series) else column.tolist()
+    return np.array(
+        [0 if type(id) is not str and is_missing(id) else id_key(id) for id in ids], np.int64
+    )
+
+
 def labels_of(given: Any, weights: np.ndarray) -> tuple[list[Hashable], np.ndarray]:
     """The distinct labels of the rows that have weight, and each such row's place among them."""
     distinct, codes = _factorized(_column("target", given, len(weights)))
@@ -103,8 +117,8 @@ def _factorized(column: Any) -> tuple[Any, np.ndarray]:
     if isinstance(column, nw.Series):
         if column.dtype.is_numeric() and not column.null_count():
             column = column.to_numpy()
-        elif column.dtype == nw.Boolean or batches.holds_text(column):
-            return batches.factorize(column)
+        elif column.dtype == nw.Boolean or frames.holds_text(column):
+            return frames.factorize(column)
         else:
             column = np.fromiter(column.to_list(), object, len(column))
     if column.dtype.kind in "iub" and len(column) and 0 <= column.min() <= column.max() < 1 << 16:
@@ -127,10 +141,7 @@ class Classes:
 
     def check_room(self, labels: Iterable[Hashable]) -> None:
         if len(self.labels) + len(set(labels) - self.codes.keys()) > MAX_CLASSES:
-            raise ValueError(
-                f"The target has more than {MAX_CLASSES:,} classes, which is the limit; "
-                "if it is a quantity, use MoERegressor"
-            )
+            raise TooManyClasses(MAX_CLASSES)
 
     def add(self, label: Hashable) -> int:
         if label not in self.codes:

@@ -1,0 +1,221 @@
+"""A model's way of reading values, with what it remembers of them to be quick and to name them."""
+
+import datetime
+import operator
+import struct
+from collections.abc import Collection, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from onmoe.core import calendar
+from onmoe.core.batch import (
+    CALENDAR,
+    CATEGORY,
+    CELL,
+    INSTANT,
+    MAX_ROW,
+    SPARSE,
+    SPELLING,
+    WALL_CLOCK,
+)
+from onmoe.errors import LimitError
+from onmoe.inputs import dicts, values
+from onmoe.inputs.sparse import SparseRow
+from onmoe.jit.handle import Table
+
+MOST_KEYS, MOST_TEXTS, LONGEST_TEXT = 1 << 18, 1 << 15, 100  # that are remembered
+MOST_NAMED = 1 << 13
+SPARSE_CELL = struct.pack("qdq", SPARSE, 0.0, SPELLING)
+_pack = struct.Struct("qdq").pack
+
+
+def check_width(count: int) -> None:
+    if count > MAX_ROW:
+        raise LimitError(f"A row has {count:,} values; the limit is {MAX_ROW:,}")
+
+
+class Reader:
+    """Turns values into cells. Each model has its own, so no string outlives its model.
+
+    With `numerals_are_names`, a string that spells a number or a time is a category as well.
+    """
+
+    def __init__(
+        self,
+        time: Hashable = None,
+        categorical: Collection[Hashable] = (),
+        numerals_are_names: bool = False,
+    ) -> None:
+        self.time, self.categorical, self.numerals_are_names = (
+            time,
+            set(categorical),
+            numerals_are_names,
+        )
+        #: By key: a column's name, and "number", "text", "time" or the part of a date that it is.
+        self.columns: dict[int, tuple[Hashable, str]] = {}
+        self.keys: dict[Hashable, int] = {}
+        self.calendars: dict[Hashable, bytes] = {}
+        #: The cells of strings, without their keys: in ordinary columns, and in categorical ones.
+        self.texts: dict[str, bytes] = {}
+        self.names_only: dict[str, bytes] = {}
+
+    def key(self, name: Hashable, kind: str = "number") -> int:
+        """The key of a column in which a value of this kind has been met."""
+        key = self.keys.get(name)
+        if key is None:
+            if len(self.keys) >= MOST_KEYS:
+                self.keys.clear()
+            key = self.keys[name] = values.column_key(name) | (name in self.categorical)
+        key &= ~1
+        known = self.columns.get(key)
+        if known[1] == "number" != kind if known else len(self.columns) < MOST_NAMED:
+            self.columns[key] = name, kind
+        return key
+
+    def calendar_keys(self, name: Hashable) -> tuple[int, ...]:
+        """The keys of the hour, the weekday and the season of a column of times."""
+        if name not in self.calendars:
+            keys = values.calendar_keys(name)
+            if len(self.calendars) >= MOST_NAMED:
+                self.calendars.clear()
+            self.calendars[name] = struct.pack("3q", *keys)
+            if self.key(name, "time") in self.columns:
+                self.columns |= {
+                    k: (name, p) for k, p in zip(keys, values.CALENDAR_PARTS, strict=True)
+                }
+        return struct.unpack("3q", self.calendars[name])
+
+    def cells(self, name: Hashable, value: Any) -> bytes:
+        """One value as packed cells."""
+        value = value if type(value) is str else values.scalar(name, value)
+        if value is None:
+            self.key(name)
+            return b""
+        if name in self.categorical:
+            text = values.as_name(value)
+            return self._of_text(name, text, self.names_only, [(values.category(text), CATEGORY)])
+        if not isinstance(value, str):
+            is_moment = isinstance(value, datetime.date | datetime.time)
+            if is_moment:
+                return self._of_moment(name, value)
+            key = self.key(name)
+            return b"".join([_pack(key, *reading) for reading in values.of_number(value)])
+        readings = values.of_text(value, self.numerals_are_names)
+        if name == self.time:
+            values.instant(f"The time {name!r}", value)
+        if isinstance(readings, list):
+            return self._of_text(name, value, self.texts, readings)
+        own = (
+            _pack(self.key(name, "text"), values.category(value), CATEGORY)
+            if self.numerals_are_names
+            else b""
+        )
+        return own + self._of_moment(name, readings)
+
+    def _of_text(
+        self, name: Hashable, text: str, memo: dict[str, bytes], readings: list[values.Reading]
+    ) -> bytes:
+        key = self.key(name, "text")
+        if len(text) <= LONGEST_TEXT:
+            if len(memo) >= MOST_TEXTS:
+                memo.clear()
+            memo[text] = b"".join([_pack(0, *reading) for reading in readings])
+        return b"".join([_pack(key, *reading) for reading in readings])
+
+    def _of_moment(self, name: Hashable, moment: values.Moment) -> bytes:
+        key, (hour_key, weekday_key, season_key) = self.key(name, "time"), self.calendar_keys(name)
+        if isinstance(moment, datetime.time):
+            return _pack(hour_key, values.calendar_parts(moment)[0], CALENDAR)
+        wall_clock, offset = values.microseconds(moment)
+        hour, weekday, season = calendar.parts(wall_clock)
+        return struct.pack(
+            "qdq" * 5,
+            *(
+                hour_key,
+                hour,
+                CALENDAR,
+                weekday_key,
+                weekday,
+                CALENDAR,
+                season_key,
+                season,
+                CALENDAR,
+            ),
+            *(key, (wall_clock - offset) / 1e6, INSTANT, key, wall_clock / 1e6, WALL_CLOCK),
+        )
+
+    def text_of(self, digest: float) -> str | None:
+        """The category or word that has this digest, if it has been met lately."""
+        for text, packed in [*self.texts.items(), *self.names_only.items()]:
+            if struct.pack("d", digest) in packed:
+                found = [w for w in values.words_in(text) if values.word(w) == digest]
+                return found[0] if found else text
+        return None
+
+
+class DictBuffer:
+    """The cells of dicts, each read in after the last unless `start` is reset."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader, self._read = reader, reader.cells
+        self._names: list[Any] = [None] * 1024
+        memos = (
+            reader.keys,
+            reader.texts,
+            reader.names_only,
+            reader.calendars,
+            self._read,
+            self._names,
+        )
+        #: Where the latest row's cells start and end.
+        self.offsets = np.zeros(2, np.int64)
+        self.table = Table(
+            dicts.FIELDS,
+            known=np.array(tuple(map(id, [*dicts.TYPES.values(), *memos])), dicts.KNOWN),
+            cells=np.zeros(64, CELL),
+            offsets=self.offsets,
+            last_keys=np.zeros(len(self._names), dicts.FIELDS["last_keys"][0]),
+            cursor=np.zeros(4, np.int64),
+        )
+
+    @property
+    def cells(self) -> np.ndarray:
+        return self.table.arrays["cells"]
+
+    def read(self, x: Any) -> None:
+        """Read any mapping."""
+        if not hasattr(x, "items"):
+            raise TypeError(f"x must be a dict of features, not a {type(x).__name__}")
+        check_width(operator.length_hint(x))  # before the work; dates and words may add more
+        given = x if type(x) is dict else dict(x.items())
+        while dicts.compiled()(self.table.address, given) == dicts.NO_ROOM:
+            self._reserve(self.offsets[1])
+        if isinstance(x, SparseRow):
+            gaps = [
+                _pack(self._reader.key(n), 0.0, SPELLING)
+                for n, v in x.items()
+                if values.is_missing(v)
+            ]
+            marks, end = np.frombuffer(b"".join([SPARSE_CELL, *gaps]), CELL), self.offsets[1]
+            self._reserve(end + len(marks))
+            self.cells[end : end + len(marks)], self.offsets[1] = marks, end + len(marks)
+
+    def _reserve(self, end: int) -> None:
+        check_width(end - self.offsets[0])
+        if end > len(self.cells):
+            cells = np.zeros(2 * end, CELL)
+            cells[: len(self.cells)] = self.cells
+            self.table.lend(cells=cells)
+
+    def read_all(self, rows: Iterable[Any]) -> np.ndarray:
+        """Read one after another; return the offset of each, and the end."""
+        ends, span, read, address = [0], self.offsets.data, dicts.compiled(), self.table.address
+        for x in rows:
+            if read(address, x):
+                self.read(x)
+            ends.append(span[1])
+            span[0] = span[1]
+        offsets = np.array(ends)
+        check_width(np.diff(offsets).max(initial=0))
+        return offsets

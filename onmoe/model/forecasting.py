@@ -1,0 +1,76 @@
+"""The next steps of every series."""
+
+import numbers
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+
+from onmoe.core import step
+from onmoe.errors import LimitError
+from onmoe.inputs import batches
+from onmoe.model import runs
+from onmoe.model.model import Model
+
+MOST_ROWS = 50_000_000
+
+
+def forecast(
+    model: Model, steps: int, levels: Sequence[float]
+) -> tuple[dict[Hashable, np.ndarray], runs.Answers]:
+    """The series' and the time's columns of a table, series by series, and the answers for it."""
+    settings = model.settings
+    if not isinstance(steps, numbers.Integral) or isinstance(steps, bool) or steps < 1:
+        raise ValueError(f"steps must be a whole number of at least 1, not {steps!r}")
+    if settings.time is None:
+        raise ValueError("forecast needs a model with time=, and with series= if there are several")
+    with model.lock:
+        held, names = model.state["series"].copy(), list(model.names.series)
+        series = model.state["all_series"][: len(names)].copy()
+    if not held["step"]:
+        hint = (
+            ""
+            if settings.series_columns
+            else "; if several rows share a time, name their series with series="
+        )
+        raise ValueError(
+            f"The model has not seen rows at a regular step, so it cannot forecast{hint}"
+        )
+    if len(series) * steps > MOST_ROWS:
+        raise LimitError(
+            f"{len(series):,} series of {steps:,} steps are more than {MOST_ROWS:,} rows"
+        )
+    newest = np.where(series["epoch"] == held["epoch"], series["newest"].clip(0), 0)
+    seconds = _times(series["origin"], newest[:, None] + np.arange(1, steps + 1), held).ravel()
+
+    places, table, columns = (
+        np.arange(len(series)).repeat(steps),
+        batches.Table(len(seconds), model.reader),
+        {},
+    )
+    for j, name in enumerate(settings.series_columns):
+        values = [own[j] for own in names]
+        table.add_distinct(name, values, places)
+        columns[name] = np.array(values, None if len(set(map(type, values))) == 1 else object)[
+            places
+        ]
+    if model.reader.columns.get(model.state.count("clock", "column"), ("", "time"))[1] == "number":
+        columns[settings.time] = seconds.astype(np.int64) if (seconds % 1 == 0).all() else seconds
+        table.add_numbers(settings.time, seconds)
+    else:
+        microseconds = (seconds * 1e6).round().astype(np.int64)
+        columns[settings.time] = microseconds.view("M8[us]")
+        table.add_times(settings.time, microseconds, microseconds, np.zeros(len(seconds), bool))
+    job = runs.Job(table, step.ANSWER, {"weights": np.zeros(len(table))}, levels=levels)
+    return columns, runs.run(model, job)
+
+
+def _times(origins: np.ndarray, steps: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """A series that starts on a month's last day stays on last days."""
+    if not held["months"]:
+        return origins[:, None] + steps * held["step"]
+    start, day = origins[:, None].astype(np.int64).view("M8[s]"), np.timedelta64(86_400, "s")
+    first = start.astype("M8[M]")
+    months, is_last = first + steps * held["months"], (start + day).astype("M8[M]") > first
+    last_day = (months + 1).astype("M8[s]") - day + (start - start.astype("M8[D]"))
+    same_day = months.astype("M8[s]") + (start - first)
+    return np.where(is_last, last_day, np.minimum(same_day, last_day)).view(np.int64).astype(float)

@@ -1,0 +1,264 @@
+"""A model's arrays: allocating them, growing them, and running the row step on them."""
+
+import functools
+import math
+import secrets
+from collections.abc import Callable, Collection, Mapping
+from types import SimpleNamespace
+from typing import Any, Self
+
+import numpy as np
+
+from onmoe.core import batch, layout, pool, step
+from onmoe.core.batch import MAX_ROW
+from onmoe.core.encoding import features
+from onmoe.core.gates.gaussian import MEAN
+from onmoe.core.parts import require
+from onmoe.errors import LimitError
+from onmoe.jit.handle import Table
+from onmoe.jit.lanes import padded
+from onmoe.model.settings import Settings
+
+MAX_BYTES = 8 << 30
+# One row can ask for any amount of these, and is refused if that is too much.
+_REFUSABLE = "features", "input_rows", "classes", "dims", "cells", "events", "event_words", "series"
+
+
+def _zeros(shape: tuple[int, ...], dtype: np.dtype) -> np.ndarray:
+    """An array that starts on a cache line, so that no load of lanes straddles two."""
+    raw = np.zeros(math.prod(shape) * dtype.itemsize + 64, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+
+
+def _length(axis: Any, sizes: Any) -> int:
+    return axis if type(axis) is int else getattr(sizes, axis) if type(axis) is str else axis(sizes)
+
+
+@functools.cache
+def _declared(head: str, has_memory: bool, has_experts: bool) -> dict[str, Any]:
+    """The arrays of a model. It has every record, since kernels may read another part's."""
+    own = {
+        name
+        for part in layout.parts_of(head, has_memory, has_experts)
+        for name in layout.arrays_of(part)
+    }
+    return {name: array for name, array in layout.ARRAYS.items() if name in own or not array.axes}
+
+
+class State:
+    """Everything that a model has learned. `state[name]` is one of the arrays of `core/layout.py`."""
+
+    table: Table
+    address: float
+    capacities: dict[str, int]
+
+    def __init__(
+        self,
+        settings: Settings,
+        saved: Mapping[str, np.ndarray] | None = None,
+        capacities: Mapping[str, int] | None = None,
+        fresh: Collection[layout.Part] = (),
+    ) -> None:
+        """A new state, or a copy of `saved` arrays in which the `fresh` parts start anew."""
+        self.settings, saved = settings, saved or {}
+        self._fixed, composition = (
+            settings.fixed_sizes,
+            (settings.head, bool(settings.memory), bool(settings.experts)),
+        )
+        self.parts, self.declared = layout.parts_of(*composition), _declared(*composition)
+        first = {name: growth.first for name, growth in layout.GROWS.items()}
+        first["concept_nets"] = min(first["concept_nets"], settings.concepts)
+        self._allocate(
+            Table(layout.FIELDS), saved, first | dict(capacities or {}) | {"cells": first["cells"]}
+        )
+        for name, fields in settings.records.items():
+            for field, value in fields.items():
+                self[name][field] = value
+        if "core" not in saved:
+            seed = secrets.randbits(64) if settings.seed is None else int(settings.seed)
+            self["core"]["seed"], self["core"]["pace"] = (seed + 2**63) % 2**64 - 2**63, 1.0
+        self._start(fresh if saved else layout.PARTS)
+
+    def _start(self, fresh: Collection[layout.Part]) -> None:
+        head, arrays = self.settings.head, self.arrays()
+        random = np.random.default_rng(self.count("core", "seed") % 2**64)
+        for part in fresh:
+            for name, value in getattr(part, "SETTINGS", {}).items():
+                self[layout.name_of(part)][name] = layout.for_head(value, head)
+        for part in fresh:
+            if part in self.parts and hasattr(part, "start"):
+                part.start(arrays, random)
+        self._seat([part for part in fresh if part in self.parts])
+
+    def _seat(self, members: Collection[layout.Part]) -> None:
+        """Give fresh members their seats. In a model that has learned, they must earn a weight."""
+        head, held = self.settings.head, self["pool"]
+        seats = layout.seats_of(head, bool(self.settings.memory))
+        heard = [
+            name for name, part in seats if part in self.parts and name not in self.settings.without
+        ]
+        names, is_new = [name for name, _ in seats], not self.count("core", "learned")
+        held["base"] = names.index("concept" if "concept" in heard else "tracker")
+        held["long_term_base"] = names.index("routed") if "routed" in heard else held["base"]
+        for seat, (name, part) in enumerate(seats):
+            if part not in members or name not in heard:
+                continue
+            usual, back, long_term = (
+                layout.for_head(getattr(part, kind, None), head)
+                for kind in ("WEIGHT", "RETURN_WEIGHT", "LONG_TERM_WEIGHT")
+            )
+            is_base, is_classes = seat == held["base"], head == "classification"
+            usual = float(is_classes) if is_base and name == "tracker" else usual or 0.0
+            weights = {pool.NEXT: usual, pool.LATE: usual, pool.CONCEPT_BACK: back or 0.0}
+            weights[pool.REGION_BACK] = (
+                0.3 * usual + 0.7 * (long_term or 0.0) + 0.6 * (name == "routed" and not is_classes)
+            )
+            if is_base or not getattr(part, "READS_ORDER", False):
+                weights[pool.RECENT] = usual
+            if long_term is not None or seat == held["long_term_base"]:
+                weights[pool.LONG_TERM] = usual if long_term is None else long_term
+            for context, weight in weights.items():
+                held["seated"][context] |= 1 << seat
+                self["pools"][context, MEAN, seat], self["pool_masks"][context, seat] = (
+                    weight * is_new,
+                    1,
+                )
+            self["sleepers"]["cost"][seat] = getattr(part, "COST", 0.0)
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        return self.table.arrays[name]
+
+    def count(self, record: str, field: str) -> int:
+        return int(self[record][field])
+
+    def sizes(self, capacities: Mapping[str, int]) -> SimpleNamespace:
+        """The length of every named axis."""
+        sizes = SimpleNamespace(**self._fixed, **capacities, head=self.settings.head)
+        sizes.outputs, sizes.most_cells = padded(sizes.classes), MAX_ROW + 3 * features.MAX_DERIVED
+        sizes.width = sizes.hidden + sizes.outputs
+        return sizes
+
+    def arrays(self) -> SimpleNamespace:
+        """What a part's `start` and `check` take."""
+        head = layout.HEADS[self.settings.head]
+        return SimpleNamespace(**self.table.arrays, sizes=self.sizes(self.capacities), head=head)
+
+    def shapes(self, capacities: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
+        sizes = self.sizes(capacities)
+        return {
+            name: tuple([_length(axis, sizes) for axis in array.axes])
+            for name, array in self.declared.items()
+        }
+
+    def _allocate(
+        self, table: Table, old: Mapping[str, np.ndarray], capacities: dict[str, int]
+    ) -> None:
+        """Fill a table with arrays of these capacities that hold `old`, keeping those that fit."""
+        held = table.arrays
+        changed = {
+            n: shape
+            for n, shape in self.shapes(capacities).items()
+            if n not in held or held[n].shape != shape
+        }
+        size = sum(array.nbytes for name, array in held.items() if name not in changed)
+        size += sum(
+            math.prod(shape) * layout.FIELDS[name][0].itemsize for name, shape in changed.items()
+        )
+        is_refusable = not held or any(
+            capacities[name] != self.capacities[name] for name in _REFUSABLE
+        )
+        if size > MAX_BYTES and is_refusable:
+            raise LimitError(
+                f"{capacities['features']:,} features, {capacities['classes']:,} classes, "
+                f"{capacities['series']:,} series and {capacities['events']:,} events need a model of "
+                f"{size >> 30} GB; the limit is {MAX_BYTES >> 30} GB"
+            )
+        for name, shape in changed.items():
+            new = _zeros(shape, layout.FIELDS[name][0])
+            if name in old and layout.ARRAYS[name].is_saved:
+                corner: Any = (*map(slice, old[name].shape), ...)
+                _as_bytes(new)[corner] = _as_bytes(old[name])
+            table.lend(**{name: new})
+        work = table.arrays["work"]
+        work["indexed"] = work["stage"] = work["digest"] = work["ordered"] = work["cramped"] = 0
+        work["room_for_rows"] = capacities["rows"]
+        # One call, so that an interrupt cannot leave the address pointing at freed arrays.
+        vars(self).update(table=table, address=table.address, capacities=capacities)
+
+    def check(self) -> None:
+        """Refuse, with a ValueError, arrays that are not safe to hand to the kernels."""
+        for name, array in self.saved().items():
+            require(is_finite(array), f"{name} is not finite")
+        arrays = self.arrays()
+        for part in self.parts:
+            getattr(part, "check", bool)(arrays)
+
+    def fill_indexes(self) -> None:
+        self.run(Table(batch.FIELDS, span=np.zeros((), batch.SPAN)), 0)
+
+    def saved(self) -> dict[str, np.ndarray]:
+        return {name: self[name] for name, array in self.declared.items() if array.is_saved}
+
+    def saved_capacities(self) -> dict[str, int]:
+        return {name: size for name, size in self.capacities.items() if name != "cells"}
+
+    def copy(self) -> Self:
+        return type(self)(self.settings, self.saved(), self.capacities)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.settings, self.saved(), self.saved_capacities())
+
+    def with_own_scratch(self) -> Self:
+        """The same model for another thread to answer from, while nothing learns."""
+        table = self.table.copy()
+        for name, array in self.declared.items():
+            if not array.is_saved and not name.endswith("_index"):
+                table.lend(**{name: _zeros(self[name].shape, array.dtype)})
+        table.arrays["work"]["indexed"], table.arrays["work"]["room_for_rows"] = (
+            True,
+            self.capacities["rows"],
+        )
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self), table=table, address=table.address)
+        return twin
+
+    @property
+    def step(self) -> step.Run:
+        return step.compiled(self.settings.head, bool(self.settings.memory))
+
+    def run(self, batch: Table, mode: int, on_renamed: Callable[[], None] = lambda: None) -> int:
+        """Run a batch's span, making room as needed; return the result of the step."""
+        while True:
+            result = self.step(self.address, batch.address, mode | step.SPAN, 0.0, 0.0)
+            if self["work"]["renamed"]:
+                on_renamed()
+                self["work"]["renamed"] = False
+            if result != step.CRAMPED:
+                return result
+            self.grow()
+
+    def grow(self) -> None:
+        """Make the room that the kernels have asked for."""
+        capacities, wanted = dict(self.capacities), self["wanted"]
+        sizes = self.sizes(capacities)
+        for (name, growth), asked in zip(layout.GROWS.items(), wanted.item(), strict=True):
+            if asked > (held := capacities[name]):
+                size = max(asked, held * growth.factor if held < growth.large else held + held // 8)
+                size = 1 << (size - 1).bit_length() if growth.doubles else size
+                capacities[name] = max(min(size, _length(growth.most, sizes)), asked)
+        try:
+            self._allocate(self.table.copy(), self.table.arrays, capacities)
+        finally:
+            for name in _REFUSABLE:
+                wanted[name] = 0
+
+
+def is_finite(array: np.ndarray) -> bool:
+    if array.dtype.names:
+        return all(is_finite(array[field]) for field in array.dtype.names)
+    return array.dtype.kind != "f" or bool(np.isfinite(array).all())
+
+
+def _as_bytes(array: np.ndarray) -> np.ndarray:
+    """numpy copies records field by field, which is many times slower."""
+    return array.view(f"V{array.itemsize}") if array.dtype.names else array
