@@ -62,13 +62,14 @@ STATE = {
 }
 SETTINGS = {
     "effort": 600.0,  # nanoseconds a row, roughly
-    "clock_effort": 1200.0,
-    "rate": 0.25,
+    "clock_effort": 4000.0,
+    "young_rows": 50_000.0,
+    "rate": 0.2,
     "ridge": ByHead(5.0, 20.0),
     "longest": ByHead(6.0, 1e6),  # Newton step
-    "fade": 0.003,
+    "fade": 0.008,
     "most_fade": 0.05,
-    "tried_share": 0.6,
+    "tried_share": 0.45,
 }
 ARRAYS = {
     # Columns and outputs are whole numbers, held as lanes are. The last tree is the growing one.
@@ -114,7 +115,7 @@ def check(a: Arrays) -> None:
     within("a sampled row", a.sample_places, 0, a.sizes.tree_rows - 1)
     within(
         "a node",
-        a.sample_nodes,
+        a.sample_nodes[: held["sampled"]],
         0,
         (1 << held["level"]) - 1 if held["stage"] == SPLIT else LEAVES - 1,
     )
@@ -138,7 +139,9 @@ def advance(m: Handle, target: float, weight: float) -> None:
     held.boldness[1] += total(curvature * scores * scores * used)
     if m.trees.rows < FIRST_ROWS or not m.trees.columns or first >= last:
         return
-    held.credit += held.clock_effort if m.clock.column else held.effort
+    held.credit += held.effort
+    if m.clock.column:  # they are the base, and young ones have most to learn
+        held.credit += held.clock_effort * held.young_rows / (held.young_rows + m.trees.rows)
     while held.credit > 0:
         if held.stage == SAMPLE:
             held.credit -= _sample(m)

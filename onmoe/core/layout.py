@@ -50,7 +50,7 @@ from onmoe.core.members import (
     trees,
 )
 from onmoe.core.parts import Array, ByHead, record
-from onmoe.core.series import lags, series, smoothing
+from onmoe.core.series import holidays, lags, series, smoothing
 from onmoe.jit import handle
 from onmoe.jit.compiler import kernel
 
@@ -58,14 +58,14 @@ Part = types.ModuleType
 
 HEADS = {"classification": classification, "regression": regression}
 MEMBERS: list[Part] = [
-    *(tracker, concept, recent_labels, recent_targets, near, neighbours, softmax, ridge, adagrad),
-    *(trees, single_feature, class_gaussians, region_neighbours, routed),
+    *(tracker, concept, trees, recent_labels, recent_targets, near, neighbours, softmax, ridge),
+    *(adagrad, single_feature, class_gaussians, region_neighbours, routed),
 ]
 # Hooks run in this order. The routed experts rehearse, and so must see what coverage found.
 PARTS: list[Part] = [
     *(core, changes, weights, runs, row, features, inputs, derived, keys, histories, net, pool),
     *(classification, regression, anchor, quantiles, clock, waiting, packing, served, labels),
-    *(series, smoothing, lags, teaching, memory, novelty, coverage, routing, sample, whitening),
+    *(series, smoothing, holidays, lags, teaching, memory, novelty, coverage, routing, sample, whitening),
     *(switching, boosting, *MEMBERS, drift, points, quiz),
 ]
 HOOKS = {
@@ -155,7 +155,7 @@ def compose(head: str, has_memory: bool) -> Part:
     """A module whose kernels call each part's hook in turn, with no cost for the indirection."""
     composed, seats = types.ModuleType(variant(head, has_memory)), seats_of(head, has_memory)
     owners = [part for _, part in seats]
-    vars(composed).update({name_of(part): part for part in PARTS}, SEATS=len(seats))
+    vars(composed).update({name_of(part): part for part in PARTS}, SEATS=len(seats), __name__=__name__)
     for hook, arguments in HOOKS.items():
         lines = [f"def {hook}(m, {arguments}):", "    pass"]
         for part in parts_of(head, has_memory):
@@ -167,7 +167,10 @@ def compose(head: str, has_memory: bool) -> Part:
                 )
                 lines.append(f"    if {condition}: {name_of(part)}.{hook}(m, {seat}, {passed})")
         exec("\n".join(lines), vars(composed))
-        kernel(getattr(composed, hook))
+        function = getattr(composed, hook)
+        # numba's cache finds a function's module by its name.
+        function.__module__, function.__qualname__ = __name__, f"{hook}_{variant(head, has_memory)}"
+        kernel(function)
     return composed
 
 

@@ -25,8 +25,7 @@ RECENT = 4  # nothing is known of its order, and the recent rows cover it
 LONG_TERM = 5  # nothing is known of its order, and they do not
 CONTEXTS = 6
 
-WINDOW = 1000.0
-DRIFT_ROWS, PACE_RATE, LEAST_PACE, MOST_PACE = 160, 0.007, 0.1, 2.0
+DRIFT_ROWS, PACE_RATE, MOST_PACE = 160, 0.007, 2.0
 PACE, AGREEMENT_SIZE, ROWS = 4, 5, 6  # spare columns of the header
 REVIEW_ROWS = 1024
 FIRST_NAP, LONGEST_NAP = 4, 64  # reviews
@@ -43,6 +42,12 @@ STATE = {
 SETTINGS = {
     "rate": ByHead(2.0, 0.9),
     "ridge": ByHead(16.0, 8.5),
+    "window": 1000.0,
+    "window_per_lag": 30.0,
+    "late_window": 10000.0,
+    "late_pace": ByHead(0.5, 1.1),
+    "late_ridge": 1.0,
+    "least_pace": 0.1,
     "price": 0.002,  # the share of the loss that a member must save for each unit of its cost
 }
 WORK = {
@@ -102,6 +107,11 @@ def combine(m: Handle, context: int) -> None:
     m.head.combine(m, context, m.pools[context, MEAN])
 
 
+@inlined
+def inherit(m: Handle, context: int, source: int) -> None:
+    blocks(m.pools)[context, MEAN, 0] = blocks(m.pools)[source, MEAN, 0]
+
+
 @kernel
 def learn(m: Handle, context: int, target: float, weight: float) -> None:
     """Take a step on the votes that were last combined in this context."""
@@ -121,28 +131,31 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
     zeros, drift = pool[CROSS], blocks(m.pool_drifts[context])
     pull = gaussian.solve(pool, seats, m.slope, zeros, 0) * mask
     leverage = max(total(pull * slope), np.float32(0))
-    pace = _adapt_pace(pool, total(drift[0] * slope) * error) * weight
+    if context == LATE:  # late errors come in runs, which says nothing of where the weights should go
+        pace = m.pool.late_pace * weight
+    else:
+        pace = _adapt_pace(m, pool, total(drift[0] * slope) * error) * weight
     step = pull * (m.pool.rate * pace * error / (1 + pace * leverage))
     blocks(pool)[MEAN, 0] += step
     drift[0] = drift[0] * (1 - 1 / DRIFT_ROWS) + step
     # What the latest labels say about the members is of no use to a prediction far ahead.
-    window = WINDOW + 10 * m.core.horizon
+    window = (m.pool.window + (m.pool.late_window + m.pool.window_per_lag * m.core.horizon) * (context == LATE)) * m.head.sparseness(m)
     gaussian.scatter(pool, seats, m.slope, zeros, 1 - 1 / window, weight)
     pool[HEADER, UNSEEN] += leverage + 0.01
     if pool[HEADER, UNSEEN] > 0.5:
         largest = 0.0  # the ridge must keep up with it, for float32 to invert the matrix
         for seat in range(seats):
             largest = max(largest, pool[COVARIANCE + 2 * seat, seat])
-        gaussian.refresh(pool, seats, pool, 0.0, m.pool.ridge + 1e-4 * largest)
+        gaussian.refresh(pool, seats, pool, 0.0, m.pool.ridge + m.pool.late_ridge * m.core.horizon * (context == LATE) + 1e-4 * largest)
 
 
 @inlined
-def _adapt_pace(pool: np.ndarray, agreement: float) -> float:
+def _adapt_pace(m: Handle, pool: np.ndarray, agreement: float) -> float:
     """Steps grow while they agree with the weights' recent drift, and shrink while they undo it."""
     header = pool[HEADER]
     header[AGREEMENT_SIZE] += (abs(agreement) - header[AGREEMENT_SIZE]) * 0.01
     change = PACE_RATE * min(max(agreement / (header[AGREEMENT_SIZE] + 1e-9), -5.0), 5.0)
-    header[PACE] = min(max(header[PACE] * (1 + change), LEAST_PACE), MOST_PACE)
+    header[PACE] = min(max(header[PACE] * (1 + change), m.pool.least_pace), MOST_PACE)
     return header[PACE]
 
 

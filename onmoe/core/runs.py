@@ -47,6 +47,8 @@ def observe(m: Handle, label: int, weight: float) -> None:
     others = runs.mass - masses[label]
     runs.excess = runs.length * others / (others + before + weight)
     runs.weight = min(1.0, runs.allowance / max(runs.excess, 1.0))
+    if m.clock.column and not m.clock.is_behind:  # in time order, a run is what really happened
+        runs.weight = 1.0
     rate = 1 / min(m.core.learned + 100, runs.disturbance_rows)
     runs.disturbance += (1 - runs.weight - runs.disturbance) * rate
     masses[label] += weight

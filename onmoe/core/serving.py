@@ -39,10 +39,12 @@ def derive(m: Handle, reach: int, may_write: bool) -> None:
 def encode(m: Handle) -> None:
     """Find the current row's features, and make its inputs and its view."""
     work, count = m.work, 0
-    work.unsettled = False
+    # The day of the year tells recent events from older ones, and so invites a model to learn
+    # which labels have arrived. Series need it for their seasons.
+    work.unsettled, hidden = False, 0 if m.series.step else m.clock.season
     for i in range(work.cells):
         key, value, kind = m.cells[i].key, m.cells[i].value, m.cells[i].kind
-        if kind in (NUMBER, CALENDAR):
+        if kind == NUMBER or (kind == CALENDAR and key != hidden):
             count = features.add_value(m, count, key, value, key, kind)
         elif kind == CATEGORY or (kind == WORD and keys.uses_words(m, key)):
             count = features.add_value(

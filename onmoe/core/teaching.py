@@ -5,12 +5,11 @@ import math
 from onmoe.core import chance, net, pool, serving, weights
 from onmoe.core.encoding import features, histories, keys, row
 from onmoe.core.events import clock
-from onmoe.core.gates.gaussian import HEADER, MEAN
+from onmoe.core.gates.gaussian import HEADER
 from onmoe.core.parts import need
 from onmoe.core.pool import LATE, NEXT, RECENT
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
-from onmoe.jit.lanes import blocks
 
 ATTENTIVE_ROWS = 2000  # after them, the pools that matter less learn from a share of the rows
 BLIND_SHARE, LEAN_SHARE = 0.2, 0.2
@@ -53,14 +52,15 @@ def judge(m: Handle, target: float, weight: float, is_late: bool) -> bool:
     is_lean, declares_delay = not len(m.memory_rows), m.clock.delay > 0 or m.clock.delay_rows > 0
     if is_lean and not _is_due(m, LEAN_SHARE):
         return False
-    context = (
-        LATE if is_late else RECENT if declares_delay or m.core.shuffled else serving.refine(m)
-    )
+    if is_late or (declares_delay and m.served.allowance > 0):
+        context = LATE
+        if m.pools[LATE, HEADER, pool.ROWS] == 0 and m.pools[RECENT, HEADER, pool.ROWS] > 100:
+            pool.inherit(m, LATE, RECENT)
+    else:
+        context = RECENT if declares_delay or m.core.shuffled else serving.refine(m)
     m.pool.most_taught = NEXT if context < LATE else context
     if is_late:
         m.work.base = m.pool.base
-        if m.pools[LATE, HEADER, pool.ROWS] == 0 and m.pools[RECENT, HEADER, pool.ROWS] > 100:
-            blocks(m.pools)[LATE, MEAN, 0] = blocks(m.pools)[RECENT, MEAN, 0]
         pool.combine(m, LATE)
     else:
         serving.ask(m, context)

@@ -52,6 +52,7 @@ def compiled() -> Callable[[float, Any], int]:
 
 @inlined
 def _put(r: Handle, count: int, key: int, value: float, kind: int) -> int:
+    # The last cell is spare, for what does not fit.
     cell = r.cells[min(count, len(r.cells) - 1)]
     cell.key, cell.value, cell.kind = key, value, kind
     return count + 1
@@ -135,4 +136,4 @@ def _read(r: Handle, x: int) -> int:
             count = _copy(r, count, packed, 0)
             cpython.release(packed)
     r.offsets[1] = count
-    return DONE if count <= len(r.cells) else NO_ROOM
+    return DONE if count < len(r.cells) else NO_ROOM

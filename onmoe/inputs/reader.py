@@ -203,7 +203,7 @@ class DictBuffer:
 
     def _reserve(self, end: int) -> None:
         check_width(end - self.offsets[0])
-        if end > len(self.cells):
+        if end >= len(self.cells):
             cells = np.zeros(2 * end, CELL)
             cells[: len(self.cells)] = self.cells
             self.table.lend(cells=cells)

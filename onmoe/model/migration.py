@@ -163,7 +163,8 @@ def _copy_arrays(state: State, old: Old) -> None:
             + 1
         )
         state["class_masses"][:classes], state["runs"]["mass"] = seen, seen.sum()
-        state["doubts"][:classes] = state["classification"]["doubt"] / classes
+        state["priors"][:classes], state["classification"]["sparseness"] = seen / seen.sum(), 1
+        state["log_priors"][:classes] = np.log(seen / seen.sum())
         state["bias_curvatures"][:] = state["classification"]["most_curvature"]
     else:
         target = state["regression"]["target"]
@@ -192,6 +193,11 @@ def _copy_pools(state: State, old: Old) -> None:
                 pools[context, MEAN, names.index(name)] += weight
             elif head == "classification" and name not in ("recent", "follower"):
                 pools[context, MEAN, state.count("pool", "base")] += weight
+
+
+    if head == "classification":  # its votes were not measured from the classes' shares
+        state["class_biases"][:] = np.outer(pools[:, MEAN].sum(axis=1) - 1, state["log_priors"])
+        state["class_biases"][[pool.REGION_BACK, pool.LONG_TERM]] = 0
 
 
 def _copy_memory(state: State, old: Old) -> None:

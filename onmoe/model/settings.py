@@ -144,6 +144,7 @@ class Settings:
             "core": {"hidden": self.fixed_sizes["hidden"]},
             "clock": {
                 "column": 0 if self.time is None else values.column_key(self.time),
+                "season": 0 if self.time is None else values.calendar_keys(self.time)[-1],
                 "delay": self.delay_seconds,
                 "delay_rows": self.delay_rows,
                 "timeout": self.timeout_seconds,

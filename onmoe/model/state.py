@@ -9,14 +9,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from onmoe.core import batch, layout, pool, step
+from onmoe.core import batch, layout, step
 from onmoe.core.batch import MAX_ROW
 from onmoe.core.encoding import features
-from onmoe.core.gates.gaussian import MEAN
 from onmoe.core.parts import require
 from onmoe.errors import LimitError
 from onmoe.jit.handle import Table
 from onmoe.jit.lanes import padded
+from onmoe.model import seating
 from onmoe.model.settings import Settings
 
 MAX_BYTES = 8 << 30
@@ -88,42 +88,7 @@ class State:
         for part in fresh:
             if part in self.parts and hasattr(part, "start"):
                 part.start(arrays, random)
-        self._seat([part for part in fresh if part in self.parts])
-
-    def _seat(self, members: Collection[layout.Part]) -> None:
-        """Give fresh members their seats. In a model that has learned, they must earn a weight."""
-        head, held = self.settings.head, self["pool"]
-        seats = layout.seats_of(head, bool(self.settings.memory))
-        heard = [
-            name for name, part in seats if part in self.parts and name not in self.settings.without
-        ]
-        names, is_new = [name for name, _ in seats], not self.count("core", "learned")
-        held["base"] = names.index("concept" if "concept" in heard else "tracker")
-        held["long_term_base"] = names.index("routed") if "routed" in heard else held["base"]
-        for seat, (name, part) in enumerate(seats):
-            if part not in members or name not in heard:
-                continue
-            usual, back, long_term = (
-                layout.for_head(getattr(part, kind, None), head)
-                for kind in ("WEIGHT", "RETURN_WEIGHT", "LONG_TERM_WEIGHT")
-            )
-            is_base, is_classes = seat == held["base"], head == "classification"
-            usual = float(is_classes) if is_base and name == "tracker" else usual or 0.0
-            weights = {pool.NEXT: usual, pool.LATE: usual, pool.CONCEPT_BACK: back or 0.0}
-            weights[pool.REGION_BACK] = (
-                0.3 * usual + 0.7 * (long_term or 0.0) + 0.6 * (name == "routed" and not is_classes)
-            )
-            if is_base or not getattr(part, "READS_ORDER", False):
-                weights[pool.RECENT] = usual
-            if long_term is not None or seat == held["long_term_base"]:
-                weights[pool.LONG_TERM] = usual if long_term is None else long_term
-            for context, weight in weights.items():
-                held["seated"][context] |= 1 << seat
-                self["pools"][context, MEAN, seat], self["pool_masks"][context, seat] = (
-                    weight * is_new,
-                    1,
-                )
-            self["sleepers"]["cost"][seat] = getattr(part, "COST", 0.0)
+        seating.seat(self.settings, arrays, self.parts, fresh)
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.table.arrays[name]

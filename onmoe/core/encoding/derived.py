@@ -15,7 +15,7 @@ from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import WIDTH
 
 # Rows of `facts`. The i-th key with a history has KEYS + i.
-STREAM, DATES, SERIES, KEYS = 0, 1, 2, 5
+STREAM, DATES, SERIES, KEYS = 0, 1, 2, 6
 MAX_KEYS = 16
 MISSING, STEP = -32768, 1 / 1024
 LABEL_STEP = STEP  # a fact that is a class, times this, is kept exactly

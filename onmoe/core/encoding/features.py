@@ -77,6 +77,7 @@ SETTINGS = {
     "initial_value": ByHead(0.42, 0.21),  # standard deviations of initial weights
     "initial_flag": 0.9,
     "least_derived": 0.02,  # variance of a derived value, which is of size one by design
+    "views_derived": 0,
     "telling": 12.0,  # the chi-square with the target at which a flag enters the view
 }
 WORK = {
@@ -179,7 +180,7 @@ def _needs_dim(m: Handle, feature: Record, value: float) -> bool:
 
     Flags that say nothing would drown the distances between rows.
     """
-    if feature.dim != 0 or not len(m.memory_rows):
+    if feature.dim != 0 or not len(m.memory_rows) or (feature.origin == DERIVED and not m.features.views_derived):
         return False
     chance_alone = m.features.contrast_variance * feature.hits
     telling = feature.contrast**2 > m.features.telling * chance_alone and value != 0

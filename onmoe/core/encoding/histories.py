@@ -21,10 +21,12 @@ from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import blocks, log, spread
 
 MAX_HISTORIES = 1 << 21  # beyond it the rarest make way
+NEVER = 1e10  # seconds
 NUMBERS = 2  # columns that are set against each key's usual value
 NUMBERS_CHOSEN_AT = 1024  # rows
-# A key's facts. Those from LABELS to IDLE are logarithms.
-LAST, FAST, SLOW, ERROR, LABELS, ROWS, IDLE, LAST_CLASS, USUAL_CLASS, RATIO = range(10)
+# A key's facts. Those from LABELS to RARITY_AGE are logarithms.
+LAST, FAST, SLOW, ERROR, LABELS, ROWS, PENDING, IDLE, LABEL_AGE, RARITY_AGE = range(10)
+LAST_CLASS, USUAL_CLASS, RATIO = range(10, 13)
 STREAM_RATES = 0.05, 0.005, 0.0005  # the stream's facts are means and then errors at these rates
 
 HISTORY = record(
@@ -32,6 +34,9 @@ HISTORY = record(
     seen_at="f8",
     rows="f4",
     labels="f4",
+    pending="f4",  # rows whose label has not come
+    label_age="f4",  # how long before `seen_at` its last label came, and its last rare one
+    rarity_age="f4",
     means=("f4", 4),  # LAST to ERROR
     usual=("f4", NUMBERS),
     last_class="i2",
@@ -52,8 +57,8 @@ STATE = {
     "declared": ("i8", derived.MAX_KEYS),  # a bit for each fact of each key
 }
 SETTINGS = {
-    "stream_facts": 63,
-    "key_facts": -1,
+    "stream_facts": 27,
+    "key_facts": ~(1 << PENDING | 1 << ROWS),
     "fast_rate": 0.15,
     "slow_rate": 0.003,
     "error_rate": 0.15,
@@ -110,6 +115,8 @@ def recall(m: Handle) -> None:
         history = m.value_histories[place]
         own[LABELS], own[ROWS] = min(history.labels, 200.0), min(history.rows, 200.0)
         own[IDLE] = max(m.work.time - history.seen_at, 0.0) if m.work.time == m.work.time else 0.0
+        own[PENDING] = min(history.pending, 200.0)
+        own[LABEL_AGE], own[RARITY_AGE] = (max(own[IDLE] + history.label_age, 0.0), max(own[IDLE] + history.rarity_age, 0.0))
         blocks(own)[0] = log(blocks(own)[0] + 1.0)
         for lane in range(LAST_CLASS, RATIO + NUMBERS):
             own[lane] = math.nan
@@ -145,7 +152,8 @@ def _history_of(m: Handle, identity: int) -> int:
         index.remove(histories, m.history_index, place)
     history = histories[place]
     history.key, history.rows, history.labels, history.lead = identity, 0.0, 0.0, 0.0
-    history.seen_at = m.clock.now
+    history.seen_at, history.pending = m.clock.now, 0.0
+    history.label_age = history.rarity_age = NEVER
     for n in range(NUMBERS):
         history.usual[n] = 0.0
     index.add(histories, m.history_index, place)
@@ -159,7 +167,9 @@ def count_row(m: Handle) -> None:
     for k in range(m.keys.count):
         if m.identities[m.chosen[k]]:
             history = m.value_histories[_history_of(m, m.identities[m.chosen[k]])]
-            history.rows, history.seen_at = history.rows + 1, m.clock.now
+            history.label_age += m.clock.now - history.seen_at
+            history.rarity_age += m.clock.now - history.seen_at
+            history.rows, history.pending, history.seen_at = history.rows + 1, history.pending + 1, m.clock.now
             for n in range(m.histories.numbers):
                 usual, number = history.usual[n], m.row_numbers[n]
                 rate = max(m.histories.usual_rate, 1 / history.rows) if usual != 0 else 1.0
@@ -186,7 +196,10 @@ def count_label(m: Handle, target: float, expected: float, weight: float) -> Non
         if history.labels == 0:
             means[LAST] = means[FAST] = means[SLOW] = stream.means[2]
             means[ERROR] = 0.0
-        history.labels += weight
+        history.labels, history.pending = history.labels + weight, max(history.pending - 1, 0.0)
+        history.label_age = history.seen_at - m.clock.now
+        if abs(stored - stream.means[2]) * stream.factor > m.head.RARE_DISTANCE:
+            history.rarity_age = history.label_age
         means[LAST] += (stored - means[LAST]) * weight
         means[FAST] += (stored - means[FAST]) * max(stream.fast_rate * weight, share)
         means[SLOW] += (stored - means[SLOW]) * max(stream.slow_rate * weight, share)
@@ -205,7 +218,7 @@ def declare_facts(m: Handle) -> None:
     if stream.numbers == 0 and m.core.learned >= NUMBERS_CHOSEN_AT and m.keys.count:
         _choose_numbers(m)
     wanted = 1 << LAST | 1 << FAST | 1 << SLOW | 1 << LABELS | ((1 << stream.numbers) - 1) << RATIO
-    wanted |= (1 << ERROR | 1 << ROWS | 1 << IDLE) * on_clock
+    wanted |= (1 << ERROR | (1 << LAST_CLASS) - (1 << ROWS)) * on_clock
     wanted |= (1 << LAST_CLASS | 1 << USUAL_CLASS) * (m.core.classes > 2)
     # In a table sorted by class, a history would give the label away.
     for k in range(m.keys.count if on_clock or m.runs.alternates else 0):

@@ -17,6 +17,7 @@ TRIALS = 1 << 15  # values whose last target is remembered
 TEXT, NUMERAL, PAIR = range(3)
 LEAST_VALUES, LEAST_REPEATS = 12, 8  # with fewer values, flags or hats say it all
 FIRST_TRIAL, REST = 4096, 8  # rows; after them a candidate is tried on one stretch in REST
+FREE_KEYS = 3  # on a clock, a pair that recurs needs no evidence while there are fewer keys
 SIMILAR = 8  # ranges of a number
 NOVELTY_ROWS, LEAST_NOVELTY = 200, 0.005
 
@@ -34,7 +35,7 @@ CANDIDATE = record(
     similar=("f4", SIMILAR),
 )
 STATE = {"candidates": "i8", "count": "i8"}
-SETTINGS = {"conviction": 12.0}  # nats
+SETTINGS = {"conviction": 12.0, "most_with_pairs": 7}  # nats
 ARRAYS = {
     "candidates": saved(CANDIDATE, MAX_CANDIDATES),
     "chosen": saved("i4", derived.MAX_KEYS),
@@ -173,6 +174,12 @@ def _is_convincing(m: Handle, candidate: Record) -> bool:
     on_clock = m.clock.column != 0
     if on_clock and varied and candidate.kind == TEXT and not m.series.step:
         return candidate.repeats >= LEAST_REPEATS
+    if m.series.step and m.head.RESTATES:
+        return False
+    if on_clock and varied and candidate.kind == PAIR and m.keys.count < FREE_KEYS and candidate.rows > NOVELTY_ROWS and candidate.novelty < 0.5:
+        return True
+    if candidate.kind == PAIR and m.keys.count >= m.keys.most_with_pairs:
+        return False
     proven = candidate.evidence > m.keys.conviction + 1.5 * candidate.control
     return proven and (varied or (on_clock and candidate.kind != NUMERAL))
 

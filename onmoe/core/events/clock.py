@@ -21,6 +21,7 @@ MAX_DATES = 4  # other columns of dates, that are stated as a distance from the 
 STATE = {
     # From the parameters. A duration of zero is none.
     "column": "i8",
+    "season": "i8",  # the key of its day of the year
     "delay": "f8",
     "delay_rows": "i8",
     "timeout": "f8",
@@ -32,6 +33,7 @@ STATE = {
     "longest_gap": "f8",
     "suspect": "f8",  # the time of the last row, if it was far ahead; else zero
     "behind": "i8",
+    "is_behind": "i8",  # the last row was
     "date_keys": ("i8", MAX_DATES),
     "dates": "i8",
 }
@@ -58,6 +60,7 @@ def read(m: Handle) -> None:
     leap = LEAP * max(clock.longest_gap, clock.delay, clock.timeout)
     leap = max(leap, LEAST_LEAP if clock.rows > FIRST_ROWS else FIRST_LEAP)
     gap, agrees = time - clock.now, clock.suspect != 0 and abs(time - clock.suspect) <= leap
+    clock.is_behind = gap < 0
     clock.suspect = time if gap > leap and not agrees else 0.0
     clock.behind = clock.behind + 1 if gap < -leap else 0
     if clock.behind > min(clock.rows, MOST_BEHIND):

@@ -10,7 +10,7 @@ from onmoe.core.encoding import histories, keys, row
 from onmoe.core.events import packing, served, waiting
 from onmoe.core.events.waiting import EVENTS, HELD, MATURING, OPEN, TAUGHT
 from onmoe.core.parts import need
-from onmoe.core.series import lags
+from onmoe.core.series import holidays, lags
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 
@@ -29,6 +29,8 @@ SETTINGS = {"mature_share": 0.9}
 @inlined
 def count_label(m: Handle, target: float, expected: float, weight: float) -> None:
     """Put the current row's label in the histories of its keys."""
+    if holidays.applies(m):
+        holidays.count(m, target)
     if (m.keys.count or m.clock.column) and m.work.emphasis > 0 and len(m.trials):
         keys.identify(m)
         share = min(weights.relative(m, weight), 1.0)

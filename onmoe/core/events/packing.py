@@ -139,7 +139,7 @@ def unpack(m: Handle, slot: int, with_cells: bool) -> None:
 
 @inlined
 def _unpack_votes(m: Handle, words: np.ndarray, shape: int) -> None:
-    """Votes are of no use once the target's units have moved. A later class gets hardly any."""
+    """Votes are of no use once the target's units have moved. A later class gets its prior."""
     rows, columns = m.head.vote_count(m)
     kept = shape & 1023
     m.work.has_votes = (
@@ -149,4 +149,4 @@ def _unpack_votes(m: Handle, words: np.ndarray, shape: int) -> None:
         for j in range(m.votes.shape[1]):
             bits = _get_bits(words, 2 * (i * kept + j), 2) >> 32 if j < kept else 0
             vote = np.int32(bits).view(np.float32)
-            m.votes[i, j] = -8.0 if kept <= j < columns else vote if abs(vote) < 1e30 else 0.0
+            m.votes[i, j] = 0.0 if kept <= j < columns else vote if abs(vote) < 1e30 else 0.0

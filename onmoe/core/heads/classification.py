@@ -1,7 +1,9 @@
 """Classes, numbered from 0. An opinion is a probability for each, and the loss is log loss.
 
-Opinions are pooled as  softmax(bias + sum of weight * log(opinion + doubt)).
+Opinions are pooled as  softmax(log prior + bias + sum of weight * log(opinion / prior + doubt)).
 """
+
+import math
 
 import numpy as np
 
@@ -31,22 +33,26 @@ from onmoe.jit.lanes import (
 
 LEAST_LIKELIHOOD = 1e-3  # in the loss that members compete on
 RESTATES = False
+RARE_DISTANCE = 0.5  # of a signal from the stream's mean
 LEAST_LOSS = 0.3  # nats; a rise that is small beside this is no drift
 SURE = 0.004  # of the other classes' share: a smaller error does not pay for its step
 ECHO = 0.12  # the chance that a key repeats its last class, under the hypothesis that it does
 LEAST_CURVATURE = 4.0
 
 HEAD = "classification"
-STATE = {"arrived": "i8"}
+STATE = {"arrived": "i8", "sparseness": "f8"}
 SETTINGS = {
     "doubt": 0.013,  # probability spread over the classes of every opinion, by their shares
+    "late_curvature": 3.0,
+    "evenness": 0.3,
     "surprise_cap": 3.3,
     "most_curvature": 100.0,  # of a bias; it follows about this many rows of its class
 }
 ARRAYS = {
     "class_biases": saved("f4", CONTEXTS, "outputs"),
     "bias_curvatures": saved("f4", CONTEXTS, "outputs"),
-    "doubts": saved("f4", "outputs"),
+    "priors": saved("f4", "outputs"),
+    "log_priors": saved("f4", "outputs"),
     "class_of_label": saved("i2", MAX_CLASSES),  # plus one; 0 until the label has arrived
     "label_of_class": saved("i2", MAX_CLASSES),
 }
@@ -143,8 +149,8 @@ def kept_loss(m: Handle, loss: float) -> float:
 @inlined
 def descent(m: Handle, opinion: np.ndarray, target: float, into: np.ndarray) -> float:
     """Write the negative gradient at the scores; return its size, or zero if it is not worth it."""
-    error, others = 1 - opinion[int(target)], m.classification.doubt - m.doubts[int(target)]
-    if error * m.classification.doubt < SURE * min(others, 0.5 * m.classification.doubt):
+    error = 1 - opinion[int(target)]
+    if error <= SURE * min(1 - m.priors[int(target)], 0.5):
         return 0.0
     for b in range(block_count(m.core.classes)):
         blocks(into)[b] = add_to_lane(0.0 - blocks(opinion)[b], int(target) - b * WIDTH, 1.0)
@@ -192,9 +198,11 @@ def observe(m: Handle, target: float, weight: float) -> bool:
     m.core.classes = max(m.core.classes, int(target) + 1)
     runs.observe(m, int(target), weight)
     if is_new or m.core.learned & 63 == 0 or m.core.learned < 256:
+        impurity = 1.0
         for c in range(m.core.classes):
-            share = (m.class_masses[c] + 1) / (m.runs.mass + m.core.classes)
-            m.doubts[c] = m.classification.doubt * share
+            prior = m.priors[c] = (m.class_masses[c] + 0.5) / (m.runs.mass + 0.5 * m.core.classes)
+            m.log_priors[c], impurity = math.log(prior), impurity - prior * prior
+        m.classification.sparseness = max(1.0, m.classification.evenness / (impurity + 1e-4))
     return is_new
 
 
@@ -227,28 +235,31 @@ def vote_count(m: Handle) -> tuple[int, int]:
 @kernel
 def cast(m: Handle, voters: int) -> None:
     """Put opinions in the form that is pooled. Seats that do not vote follow the base."""
-    votes, opinions, doubts, base = (
-        blocks(m.votes),
-        blocks(m.opinions),
-        blocks(m.doubts),
-        m.work.base,
-    )
+    votes, opinions, base = blocks(m.votes), blocks(m.opinions), m.work.base
     for b in range(block_count(m.core.classes)):
-        doubt = doubts[b] + 1e-9
-        fallback = log(opinions[base, b] + doubt)
+        rarity = 1.0 / (blocks(m.priors)[b] + 1e-12)
+        fallback = log(opinions[base, b] * rarity + m.classification.doubt)
         for seat in range(m.members.SEATS):
-            is_own = voters >> seat & 1 and seat != base
-            votes[seat, b] = log(opinions[seat, b] + doubt) if is_own else fallback
+            if voters >> seat & 1 and seat != base:
+                votes[seat, b] = log(opinions[seat, b] * rarity + m.classification.doubt)
+            else:
+                votes[seat, b] = fallback
 
 
 @kernel
 def combine(m: Handle, context: int, weights: np.ndarray) -> None:
     for b in range(block_count(m.core.classes)):
-        logits = blocks(m.class_biases)[context, b]
+        logits = blocks(m.class_biases)[context, b] + blocks(m.log_priors)[b]
         for seat in range(m.members.SEATS):
             logits += blocks(m.votes)[seat, b] * weights[seat]
         blocks(m.pooled)[b] = logits
     softmax(m.pooled, m.core.classes)
+
+
+@inlined
+def sparseness(m: Handle) -> float:
+    """How many rows it takes to say as much as one of a stream whose classes are even."""
+    return m.classification.sparseness
 
 
 @inlined
@@ -259,13 +270,15 @@ def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes
     """
     pooled, votes, label = blocks(m.pooled), blocks(m.votes), int(target)
     biases, curvatures = blocks(m.class_biases[context]), blocks(m.bias_curvatures[context])
+    # Members have long mended a fault that late votes show, and mending it again overshoots.
+    least = LEAST_CURVATURE + m.classification.late_curvature * m.core.horizon
     for b in range(block_count(m.core.classes)):
         curvature = curvatures[b] + pooled[b] * (1.0 - pooled[b]) * weight
         curvatures[b] = lesser(curvature, m.classification.most_curvature)
         error = add_to_lane(0.0 - pooled[b], label - b * WIDTH, 1.0)
-        biases[b] += error * weight / (curvatures[b] + LEAST_CURVATURE)
+        biases[b] += error * weight / (curvatures[b] + least)
     found, miss = spread(0.0), 1 - m.pooled[label]
-    if miss * m.classification.doubt < SURE / 2 * (m.classification.doubt - m.doubts[label]):
+    if miss <= SURE / 2 * min(1 - m.priors[label], 0.5):
         return found, 0.0, 0.0
     for seat in range(m.members.SEATS):
         expected = spread(0.0)

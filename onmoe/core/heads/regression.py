@@ -30,13 +30,14 @@ ECHO = 0.25  # the correlation of a key's errors, under the hypothesis that ther
 
 HEAD = "regression"
 RESTATES = True
+RARE_DISTANCE = 1.5  # of a signal from the stream's mean
 STATE = {
     "target": scale.SCALE,
     "farthest": ("f8", 2),  # the two largest recent distances of a target from the center
     "reach": "f8",  # of errors, in standard deviations
     "signed": "i8",  # some target has been negative
 }
-SETTINGS = {"surprise_cap": 10.0, "huber": 3.4}
+SETTINGS = {"surprise_cap": 10.0, "huber": 3.4, "tail_power": 1.0}
 ARRAYS = {"error_variances": saved("f8", CONTEXTS)}
 
 
@@ -235,6 +236,12 @@ def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes
     variances[context] += (square - variances[context]) * min(weight / rows, 1.0)
     precision = 1 / math.sqrt(variances[context] + 1e-6)
     return blocks(m.votes)[0, 0] * precision, min(max(residual * precision, -huber), huber), 1.0
+
+
+@inlined
+def sparseness(m: Handle) -> float:
+    """With heavy tails, few rows say much."""
+    return (m.regression.reach / LEAST_REACH) ** m.regression.tail_power
 
 
 @inlined

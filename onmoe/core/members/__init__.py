@@ -15,6 +15,7 @@ and may declare:
 | `READS_ORDER` | It assumes that a row follows the last label, so order-blind pools leave it out |
 | `COST` | About its microseconds a row, if it may sleep |
 | `WEIGHT`, `RETURN_WEIGHT` | Its first weight in the pool; and just after a concept returns |
+| `CLOCK_WEIGHT` | Its first weight in a model with `time`, whose base is the trees |
 | `LONG_TERM_WEIGHT` | The same where recent rows do not cover a row, if it remembers all time |
 
 These kernels are called on every part that has them, after `m` and `seat`:

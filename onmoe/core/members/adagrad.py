@@ -17,7 +17,7 @@ from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import block_count, blocks, spread
 
 NEEDS, COST = "memory", 0.2
-WEIGHT = 0.05
+WEIGHT, CLOCK_WEIGHT = 0.05, ByHead(0.2, 0.1)
 SETTINGS = {
     "rate": ByHead(0.3, 0.08),
     "damping": ByHead(0.5, 1.0),

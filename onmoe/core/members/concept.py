@@ -24,7 +24,7 @@ WIDE = 256  # inputs; wider rows get one rehearsal, to bound their cost
 GATE_RATE, BIAS_BOOST = 2.5, 3.0
 SHARE_ROWS = 100
 
-NEEDS = "memory"
+NEEDS, COST, CLOCK_WEIGHT = "memory", 1.5, 0.1
 WEIGHT, RETURN_WEIGHT = ByHead(0.2, 0.0), ByHead(0.7, 0.0)
 STATE = {"averaged_row": "i8", "mean_strength": "f8"}
 SETTINGS = {
@@ -75,6 +75,8 @@ def _study(m: Handle, which: int, at: int, target: float, weight: float) -> None
 @kernel
 def learn(m: Handle, seat: int, target: float, weight: float) -> None:
     held, learned = m.concept, m.core.learned
+    if not pool.is_awake(m, seat) and learned % 15:
+        return
     if not pool.is_consulted(m, seat):
         consult(m, seat)
     if (learned < 1000 or learned % 8 == 0) and chance.uniform(m) > m.coverage.disorder:

@@ -10,7 +10,7 @@ from onmoe.jit.compiler import inlined
 from onmoe.jit.handle import Handle
 
 HEAD, NEEDS, COST = "regression", "memory", 0.1
-WEIGHT = 0.25
+WEIGHT, CLOCK_WEIGHT = 0.25, 0.1
 
 
 @inlined

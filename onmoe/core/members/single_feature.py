@@ -20,7 +20,7 @@ FEATURES, CLASSES, ROWS = 128, 4, 200  # the first of each
 LEAST_EXPLAINED = 0.5
 
 HEAD, NEEDS = "classification", "memory"
-WEIGHT = 1.0
+WEIGHT = CLOCK_WEIGHT = 1.0
 ARRAYS = {
     # Sums of the values less the first one seen, which keeps them small
     "first_sums": saved(record(origin="f8", squares="f8", sums=("f8", CLASSES)), FEATURES),
@@ -55,7 +55,7 @@ def consult(m: Handle, seat: int) -> None:
     for b in range(block_count(classes)):
         blocks(opinion)[b] = spread(0.0)
     for c in range(classes):
-        opinion[c] = 1 / classes
+        opinion[c] = m.priors[c]
     if not _applies(m):
         return
     rows, count, mass = float(m.core.learned), _spread_out(m), 1.0

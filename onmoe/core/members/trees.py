@@ -12,7 +12,7 @@ of the first sixteen against the rest.
 
 from onmoe.core import boosting, pool
 from onmoe.core.boosting import COLUMNS, DEPTH, MISSING, RING, TREES
-from onmoe.core.parts import Arrays, Growth, need, saved, scratch, within
+from onmoe.core.parts import Arrays, ByHead, Growth, need, saved, scratch, within
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import (
@@ -31,7 +31,7 @@ MOST_FLAGS, LEAST_FREQUENCY = 32, 0.03
 ASLEEP_ROWS = 7  # it takes in one of so many while it sleeps
 
 NEEDS, COST = "memory", 1.0
-WEIGHT = 0.05
+WEIGHT, CLOCK_WEIGHT = 0.05, ByHead(0.7, 0.0)
 STATE = {"columns": "i8", "flags": "i8", "rows": "i8"}
 ARRAYS = {
     "column_of_feature": saved("i1", "features"),  # plus one
@@ -98,7 +98,7 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
         return
     is_wider = (held.rows < 256 or held.rows % 16 == 0) and _add_columns(m)
     if is_wider or not pool.is_consulted(m, seat):
-        _score(m)
+        consult(m, seat)
     place = held.rows & (len(m.ring_targets) - 1)
     for column in range(held.columns):
         m.ring_values[column, place] = m.row_columns[column]

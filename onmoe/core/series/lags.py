@@ -15,7 +15,7 @@ from onmoe.core.batch import NUMBER
 from onmoe.core.encoding import derived
 from onmoe.core.encoding.derived import SERIES
 from onmoe.core.parts import Arrays, need, scratch, within
-from onmoe.core.series import series, smoothing
+from onmoe.core.series import holidays, series, smoothing
 from onmoe.core.series.series import ABSENT, MAX_SERIES, NUMBERS, SEASONS
 from onmoe.core.series.smoothing import COUNT, SIZE, TOTALS, VARIANCE, ZEROS
 from onmoe.jit.compiler import inlined, kernel
@@ -27,8 +27,9 @@ NEAREST, HORIZON, ANY = range(3)
 # Facts. The first row has the lanes' forecasts and the seasons, the second lags, the third the rest.
 PARTS = 10
 LAST, SECOND_LAST, CYCLES = 0, 1, 2  # then two cycles back, for each season
+HOLIDAYS = 8
 LEAD, HEIGHT, MAGNITUDE, AGE, IDLE, SPARSITY, RATIOS, CHANGES = 0, 1, 2, 3, 4, 5, 8, 12
-_DECLARED = 0b1_1101_1011_1111, 0b1111_1111, 0b11_1111
+_DECLARED = 0b1_1101_1011_1111, 0b1111_1111_1111, 0b11_1111
 
 STATE = {
     "number_keys": ("i8", NUMBERS),
@@ -40,7 +41,8 @@ STATE = {
 }
 SETTINGS = {
     "facts": _DECLARED[0] | _DECLARED[1] << 16 | _DECLARED[2] << 32,
-    "usual_rate": 0.05,
+    "usual_rate": 0.1,
+    "settled_rate": 0.2,
     "lightest": 0.125,
     "emphasis_power": 1.0,
     "near_share": 0.5,
@@ -92,6 +94,7 @@ def enter(m: Handle) -> None:
         if is_new:
             derived.declare(m, SERIES + 2, RATIOS + held.numbers, key, key, False)
             derived.declare(m, SERIES + 2, CHANGES + held.numbers, key, key, False)
+            derived.declare(m, SERIES + 3, held.numbers, key + 2, key, False)
             held.number_keys[held.numbers] = key
             held.numbers += 1
 
@@ -135,7 +138,7 @@ def store(m: Handle, value: float) -> None:
 
 @inlined
 def clear(m: Handle) -> None:
-    for row in range(3):
+    for row in range(4):
         blocks(m.facts[SERIES + row])[0] = spread(math.nan)
 
 
@@ -207,6 +210,8 @@ def _describe(
             value = series.value_at(m, s, step - period * ((lead + period - 1) // period + cycle))
             if value != ABSENT:
                 lags[CYCLES + 2 * season + cycle] = (value - baseline) * fading
+    if holidays.applies(m) and unit > 0:
+        holidays.recall(m, lags[HOLIDAYS:], abs(baseline + own.base) / unit + 1)
     for row in range(2):  # tails are squashed to fit
         facts = blocks(m.facts[SERIES + row])[0]
         blocks(m.facts[SERIES + row])[0] = facts / square_root(1.0 + magnitude(facts) * 0.03)
@@ -242,8 +247,10 @@ def _compare_known_inputs(m: Handle, s: int, step: int, may_write: bool) -> None
         number, usual, before = m.known_inputs[n], own.usual[n], own.before[n]
         rest[RATIOS + n] = 4 * (number - usual) / (abs(number) + abs(usual) + 1e-30)
         rest[CHANGES + n] = 4 * (number - before) / (abs(number) + abs(before) + 1e-30)
+        m.facts[SERIES + 3, n] = 4 * (number - own.settled[n]) / (abs(number) + abs(own.settled[n]) + 1e-30)
         if may_write and number == number:
             own.usual[n] += (number - usual) * max(
                 m.lags.usual_rate, 1 / max(step - m.series.horizon + 1, 1)
             )
             own.before[n] = number
+            own.settled[n] += (number - own.settled[n]) * max(m.lags.settled_rate / (m.series.horizon + 4), 1 / max(step - m.series.horizon + 1, 1))

@@ -33,6 +33,7 @@ SERIES = record(
     epoch="i2",  # of the step that the rest is stated in
     has_value="i2",
     usual=("f4", NUMBERS),
+    settled=("f4", NUMBERS),
     before=("f4", NUMBERS),  # those inputs in its row before
 )
 STATE = {

@@ -48,7 +48,7 @@ SETTINGS = {
     "alphas": ALPHAS,
     "season_rates": (0.1, 0.1, 0.3),
     "yearly_rate": 0.35,
-    "error_rate": 0.02,
+    "error_rate": 0.005,
     "size_rate": 0.03,
     "selectivity": 12.0,
     "fastest": 2.0,  # over the horizon: the highest alpha in the baseline
