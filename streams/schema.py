@@ -33,7 +33,7 @@ class Schema(dict[str, Column]):
     def __missing__(self, name: str) -> Column:
         column = Column(name, self._dates, self._request.missing, name == self._request.target)
         forced = self._forced.get(folded(name))
-        if kind := forced or self._first.kinds.get(name):
+        if kind := forced or ("text" if name == self._request.id else self._first.kinds.get(name)):
             column.declare(kind, is_forced=bool(forced))
         column.observe(self._first.sample.get(name, ()), self._first)
         return self.setdefault(name, column) if len(self) < _MOST_COLUMNS else column

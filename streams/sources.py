@@ -52,6 +52,7 @@ def read(
     missing: str | float | Iterable[str | float] = (),
     encoding: str = "utf-8",
     sheet: str | None = None,
+    id: str | None = None,
 ) -> Stream:
     """Open a file, a directory, a glob, a catalogue name or "-" for standard input.
 
@@ -83,6 +84,9 @@ def read(
         More values that stand for a missing one, such as -200 or "none".
     encoding, sheet
         A text file's encoding, and which sheet of a workbook to read instead of the first.
+    id
+        The column that names each event. It is read as typed, and since labels may then come in
+        another source, this one need not have the `target`.
 
     Raises
     ------
@@ -108,6 +112,7 @@ def read(
         decimal=decimal,
         encoding=encoding,
         sheet=sheet,
+        id=id,
     )
     name = os.fspath(source)
     if paths := _paths(name):
@@ -172,7 +177,8 @@ class _Files:
         entry: catalogue.Entry | None = None,
     ) -> None:
         self._paths, self._request, self._entry = paths, request, entry
-        self._pipes = {path: text for path in paths if (text := Text(path, request.encoding)).live}
+        texts = (Text(path, request.encoding, request.skip_bad_rows) for path in paths)
+        self._pipes = {text.path: text for text in texts if text.live}
         self._dates = Dates(day_first, self._preview)
 
     def stream(self, name: str) -> Stream:
@@ -208,6 +214,8 @@ class _Files:
                 reader.declared_target = known.target
             reader.tasks[reader.named_target() or reader.last_column()] = known.task
             reader.unused = known.unused
+        if path in self._pipes:
+            reader.unreadable = self._pipes[path].problems
         folders = _folder_values(path) if path else {}
         reader.folders = {name: v for name, v in folders.items() if name not in reader.columns}
         reader.sample |= {name: [value] for name, value in reader.folders.items()}

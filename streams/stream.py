@@ -1,8 +1,9 @@
 """A stream of rows: the choice of columns, bad rows, labels and batches, for every format."""
 
+import difflib
 import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Real
@@ -36,6 +37,8 @@ class Stream:
         The features that the caller or the format says are categories.
     target
         The label's column, or None if there is none.
+    id
+        The column that names each event, if the caller gave one.
     is_target_guessed
         Whether the target is the last column only because nothing named another.
     dropped
@@ -50,10 +53,13 @@ class Stream:
         Whether rows come from a pipe, which can be read only once.
     skipped
         The bad rows that the latest pass has skipped so far, on request.
+    is_open
+        Whether the latest batch ends in a table's last line, and that has no line end.
     missing
         The values that the caller says are missing.
     remarks
-        What has been passed over or joined so far, such as a title or the lines of one cell.
+        What has been passed over or joined so far, such as a title, a pipe's bad row or the
+        lines of one cell.
     """
 
     def __init__(
@@ -72,6 +78,7 @@ class Stream:
         self.name, self.live, self.files = name, live, tuple(files)
         self.remarks = [f"in {first.name}, {remark}" for remark in first.remarks]
         self.target, self.dropped = self._request.target, self._request.drop
+        self.id, self.is_open = self._request.id, False
         self.task = request.task or first.tasks.get(self.target)
         self.is_target_guessed = not (request.target or first.named_target())
         unused = {self.target, *self.dropped}
@@ -109,17 +116,28 @@ class Stream:
             if reader is not self._first:
                 request = _resolve(reader, request, is_first=False)
             for chunk in reader.chunks(request):
-                remarks = (f"in {reader.name}, {remark}" for remark in reader.remarks)
-                self.remarks = [*dict.fromkeys([*self.remarks, *remarks])][:_MOST_REMARKS]
+                self._remark(reader, reader.remarks)
+                chunk.problems |= reader.unreadable
+                reader.unreadable.clear()
                 X, labels = self._schema.read(chunk, reader, request)
                 if self.task == "regression":
                     labels = _quantities(labels, chunk)
                 yield from self._deliver(X, labels, chunk, reader)
 
+    def _remark(self, reader: Reader, remarks: Iterable[str]) -> None:
+        placed = (f"in {reader.name}, {remark}" for remark in remarks)
+        self.remarks = [*dict.fromkeys([*self.remarks, *placed])][:_MOST_REMARKS]
+
     def _deliver(self, X: Any, labels: Labels, chunk: Chunk, reader: Reader) -> Iterator[Batch]:
         problems, skips = chunk.problems, self._request.skip_bad_rows
-        fatal = (n for n, p in problems.items() if not skips or isinstance(p, StreamError))
-        stop = min(fatal, default=math.inf)
+        if skips and self.live:  # A service goes on, but its user must see why rows are missing.
+            causes = ((n, getattr(p, "cause", p)) for n, p in sorted(problems.items()))
+            self._remark(reader, (f"line {n} is skipped: {cause}" for n, cause in causes))
+            stop = math.inf
+        else:
+            fatal = (n for n, p in problems.items() if not skips or isinstance(p, StreamError))
+            stop = min(fatal, default=math.inf)
+        is_open = chunk.is_open and stop == math.inf and chunk.lines[-1] not in problems
         if problems:
             kept = [i for i, line in enumerate(chunk.lines) if line < stop and line not in problems]
             self.skipped += sum(line < stop for line in problems)
@@ -129,6 +147,7 @@ class Stream:
             if pa.types.is_floating(y.type) and self.task != "regression":
                 with suppress(pa.ArrowInvalid):
                     y = y.cast(pa.int64())
+            self.is_open = is_open and start + len(y) == len(labels)
             yield X if len(y) == len(labels) else X[start : start + len(y)], y
             start += len(y)
         if stop in problems:
@@ -152,16 +171,20 @@ def _resolve(reader: Reader, request: Request, is_first: bool = True) -> Request
         return tuple(column(n, request.labelled and is_first) for part in parts for n in part)
 
     drop = listed(request.drop) + tuple(column(name, False) for name in request.ignore)
-    target = request.target and column(request.target, request.labelled)
+    id = request.id and column(request.id, False)
+    # Events may all lack their labels, so then only a likely slip is refused.
+    is_needed = not id or difflib.get_close_matches(request.target or "", reader.names, cutoff=0.8)
+    target = request.target and column(request.target, request.labelled and bool(is_needed))
     if not target and request.labelled:
         target = reader.named_target() or reader.last_column()
     target = target or reader.declared_target
     if target in drop and request.labelled:
         raise StreamError(f"{target!r} is the target, so it cannot be dropped; name another target")
     categorical = (*listed(request.categorical), *reader.categorical) if is_first else ()
-    wanted = {target, *request.types, *request.categorical}
+    wanted = {target, id, *request.types, *request.categorical}
     drop += tuple(name for name in reader.unused if name not in wanted)
-    return replace(request, target=target, drop=drop, categorical=tuple(dict.fromkeys(categorical)))
+    categorical = tuple(dict.fromkeys(categorical))
+    return replace(request, target=target, drop=drop, categorical=categorical, id=id)
 
 
 def _take(items: Any, indices: list[int]) -> Any:

@@ -27,6 +27,7 @@ class Chunk:
     values: dict[str, pa.Array] | list[Row]
     lines: Sequence[int]
     problems: dict[int, ValueError] = field(default_factory=dict)
+    is_open: bool = False  # Whether the last row has no line end, and so may be half written.
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Request:
     decimal: str | None = None
     encoding: str = "utf-8"
     sheet: str | None = None
+    id: str | None = None
 
 
 class Reader:
@@ -65,6 +67,7 @@ class Reader:
         self.categorical: list[str] = []
         self.tasks: dict[str | None, Task | None] = {}  # As declared, by target.
         self.remarks: list[str] = []
+        self.unreadable: dict[int, ValueError] = {}  # Lines left out since the last chunk.
         self.folders: Row = {}  # The values that folders such as city=Lyon give to every row.
 
     @property

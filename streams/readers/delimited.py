@@ -73,7 +73,9 @@ class Delimited(Reader):
             values = {name: column for name, column in named if name not in request.drop}
             if self.text.suffix in UCI_SUFFIXES and last in values:
                 values[last] = pc.utf8_rtrim(values[last], ". ")  # C4.5 may end a row in a stop.
-            yield Chunk(values, lines, problems)
+            last_line = block.first_line + block.n_lines - 1
+            is_open = block.is_open and last_line in lines[-1:]
+            yield Chunk(values, lines, problems, is_open)
 
     def _is_total(self, first_column: pa.Array) -> bool:
         """Whether the last row, and no row of the sample above it, is called a total."""

@@ -13,6 +13,7 @@ from streams.readers.text import Text
 
 _SAMPLE_ROWS = 1000
 _NESTED = {dict, list}
+MOST_VALUES, MOST_DEPTH, LONGEST_NAME = 100_000, 32, 1000  # In a nested object.
 
 
 class JsonLines(Reader):
@@ -41,7 +42,7 @@ class JsonLines(Reader):
     def chunks(self, request: Request) -> Iterator[Chunk]:
         target, drop = request.target, set(request.drop)
         nested_drop = tuple(f"{name}." for name in drop)
-        has_target = not request.labelled
+        has_target = not request.labelled or bool(request.id)
 
         def parse(line: str) -> Row:
             nonlocal has_target
@@ -65,7 +66,7 @@ def _record(line: str) -> Row:
     try:
         record = json.loads(line)
         if isinstance(record, dict):
-            return record if _NESTED.isdisjoint(map(type, record.values())) else _flat(record)
+            return flat(record)
         cause = "another kind of value"
     except json.JSONDecodeError as error:
         cause = f"{error.msg.lower()} at character {error.colno}"
@@ -75,9 +76,24 @@ def _record(line: str) -> Row:
     raise ValueError(f"not one JSON object ({cause}): {brief(line)}{advice}")
 
 
-def _flat(nested: dict[str, Any] | list[Any], prefix: str = "") -> Row:
-    flat: Row = {}
-    for key, value in nested.items() if isinstance(nested, dict) else enumerate(nested):
-        name = f"{prefix}{key}"
-        flat |= _flat(value, f"{name}.") if type(value) in _NESTED else {name: value}
-    return flat
+def flat(record: Row) -> Row:
+    """A JSON object as a row, in which nested values have names such as a.b and a.0."""
+    if _NESTED.isdisjoint(map(type, record.values())):
+        return record
+    row: Row = {}
+    _flatten(record, "", MOST_DEPTH, row)
+    return row
+
+
+def _flatten(nested: Any, prefix: str, levels_left: int, row: Row) -> None:
+    if not levels_left:
+        raise ValueError(f"{brief(prefix[:-1])} is nested more than {MOST_DEPTH} deep")
+    if len(prefix) > LONGEST_NAME:
+        raise ValueError(f"the name {brief(prefix)} is longer than {LONGEST_NAME:,} characters")
+    if len(row) + len(nested) > MOST_VALUES:
+        raise ValueError(f"with {brief(prefix[:-1])}, the row has more than {MOST_VALUES:,} values")
+    for key, value in nested.items() if type(nested) is dict else enumerate(nested):
+        if type(value) in _NESTED:
+            _flatten(value, f"{prefix}{key}.", levels_left - 1, row)
+        else:
+            row[f"{prefix}{key}"] = value

@@ -27,6 +27,8 @@ _DECOMPRESSORS: dict[bytes, Callable[..., Any]] = {
     b"\xfd7zXZ": lzma.open,
 }
 _PIPE_PATIENCE = 0.001  # Seconds: long enough for a busy writer to refill the pipe.
+_SPOILT = "\uffff"  # No text has this character, so it can mark a line that cannot be read.
+codecs.register_error("streams.spoil", lambda error: (_SPOILT, error.end))  # type: ignore[attr-defined]
 
 
 class Block(NamedTuple):
@@ -36,6 +38,7 @@ class Block(NamedTuple):
     first_line: int
     n_lines: int
     is_last: bool = False
+    is_open: bool = False  # Whether the source lacked the last line feed.
 
     def lines(self) -> Iterator[tuple[int, str]]:
         """The lines that are not blank, stripped and numbered."""
@@ -46,23 +49,30 @@ class Block(NamedTuple):
         """The part below the given line."""
         n_cut = min(max(line + 1 - self.first_line, 0), self.n_lines)
         rest = self.data.split(b"\n", n_cut)[-1] if n_cut else self.data
-        return Block(rest, self.first_line + n_cut, self.n_lines - n_cut, self.is_last)
+        return self._replace(
+            data=rest, first_line=self.first_line + n_cut, n_lines=self.n_lines - n_cut
+        )
 
     def joined(self, later: "Block") -> "Block":
         n_lines = self.n_lines + later.n_lines
-        return Block(self.data + later.data, self.first_line, n_lines, later.is_last)
+        return Block(self.data + later.data, self.first_line, n_lines, later.is_last, later.is_open)
 
 
 class Text:
-    """Text, perhaps compressed. A file can be read again and again, a pipe once."""
+    """Text, perhaps compressed. A file can be read again and again, a pipe once.
+
+    With `skips`, a pipe's line that cannot be read comes as a blank one, and is in `problems`.
+    """
 
     separator: str | None = None  # If the text is known to be a table.
     remarks: Sequence[str] = ()
 
-    def __init__(self, path: Path | None, encoding: str = "utf-8") -> None:
+    def __init__(self, path: Path | None, encoding: str = "utf-8", skips: bool = False) -> None:
         self.path, self._encoding = path, encoding
         self.name = str(path or "standard input")
         self.live = path is None or not path.is_file()
+        self._skips = skips and self.live
+        self.problems: dict[int, ValueError] = {}
         name = Path(path.name.lower() if path else "")
         self.suffix = (name.with_suffix("") if name.suffix in COMPRESSED_SUFFIXES else name).suffix
         self._pipe = self._read() if self.live else None
@@ -93,7 +103,8 @@ class Text:
     def _read(self) -> Iterator[Block]:
         """The text as UTF-8 with line feeds, up to the first line that cannot be decoded."""
         line, pending = 1, b""
-        decoder = codecs.getincrementaldecoder(self._encoding)()
+        errors = "streams.spoil" if self._skips else "strict"
+        decoder = codecs.getincrementaldecoder(self._encoding)(errors)
         newlines = io.IncrementalNewlineDecoder(None, translate=True)
         for piece, is_last in self._pieces():
             try:
@@ -104,18 +115,31 @@ class Text:
             pending += newlines.decode(text.replace("\ufeff", ""), is_last).encode()
             end = len(pending) if is_last else pending.rfind(b"\n") + 1
             data, pending = pending[:end], pending[end:]
-            if len(pending) > LONGEST_ROW:
+            if len(pending) > LONGEST_ROW and self._skips:
+                pending = _SPOILT.encode()
+            elif len(pending) > LONGEST_ROW:
                 raise StreamError(f"{self.name}, line {line}: longer than {LONGEST_ROW >> 20} MB")
             if line == 1 and b"\0" in data[:2]:  # UTF-16 without its mark is valid UTF-8.
                 data, is_text = b"", False
             if data:
-                data = data if data.endswith(b"\n") else data + b"\n"
+                is_open = not data.endswith(b"\n")
+                data += b"\n" * is_open
+                if self._skips and _SPOILT.encode() in data:
+                    data = self._without_spoilt_lines(data, line)
                 n_lines = int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord("\n")))
-                yield Block(data, line, n_lines, is_last)
+                yield Block(data, line, n_lines, is_last, is_open)
                 line += n_lines
             if not is_text:
                 cause = f"{self.name}, line {line}: not {self._encoding.upper()} text"
                 raise StreamError(cause, "encoding")
+
+    def _without_spoilt_lines(self, data: bytes, first_line: int) -> bytes:
+        cause = f"not {self._encoding.upper()} text, or longer than {LONGEST_ROW >> 20} MB"
+        lines = data.split(b"\n")
+        for place, line in enumerate(lines):
+            if _SPOILT.encode() in line:
+                lines[place], self.problems[first_line + place] = b"", ValueError(cause)
+        return b"\n".join(lines)
 
     def _pieces(self) -> Iterator[tuple[bytes, bool]]:
         """Runs of bytes, and whether each is the last."""

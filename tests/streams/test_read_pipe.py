@@ -67,3 +67,26 @@ def test_redirected_input(monkeypatch, pack):
     data = io.BufferedReader(io.BytesIO(pack(b"a,y\n1,2\n3,4")))
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(data))
     assert list(streams.read("-")) == [({"a": 1}, 2), ({"a": 3}, 4)]
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        (b'{"day": "01/02/2024", "y": "u"}', "the day or the month first"),
+        (b'{"a": "caf\xe9", "y": "u"}', "not UTF-8 text"),
+        (b'{"a": "%b", "y": "u"}' % (b"x" * 30_000), "longer than"),
+        (b'{"a": [%b1], "y": "u"}' % (b"1," * 200), "more than 100 values"),
+        (b'{"a": %b1%b, "y": "u"}' % (b"[" * 40, b"]" * 40), "nested more than 32 deep"),
+    ],
+    ids=range(5),
+)
+def test_no_line_ends_a_pipe_that_skips_bad_rows(monkeypatch, bad, cause):
+    monkeypatch.setattr("streams.readers.text.LONGEST_ROW", 10_000)
+    monkeypatch.setattr("streams.readers.text.BLOCK_BYTES", 4096)
+    monkeypatch.setattr("streams.readers.jsonl.MOST_VALUES", 100)
+    good = b'{"day": "2024-03-04", "y": "v"}\n' * 200
+    data = io.BufferedReader(io.BytesIO(good + bad + b"\n" + good))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(data))
+    stream = streams.read("-", skip_bad_rows=True)
+    assert ([y for _, y in stream], stream.skipped) == (["v"] * 400, 1)
+    assert "line 201 is skipped" in stream.remarks[0] and cause in stream.remarks[0]
