@@ -5,34 +5,29 @@ from __future__ import annotations
 from typing import Any
 
 import pandas as pd
-from river import compose, dummy, forest, linear_model, preprocessing, stats, tree
+from river import dummy, linear_model, stats, tree
 
 from benchmarks.data import CLASSIFICATION, REGRESSION, Stream
 from benchmarks.moa import Moa
 from benchmarks.runner import Replay, RowLoop, Runner, Trial
 from benchmarks.vowpal import VowpalWabbit
+from onmoe.runtime.scoring.rivals import adaptive_forest, scaler, text_columns
 
 
-def _string_features(stream: Stream) -> list | None:
-    rows = stream[:100].dicts()
-    return sorted({k for row in rows for k, v in row.items() if isinstance(v, str)}) or None
+def _texts(stream: Stream) -> list[str]:
+    return text_columns(stream[:100].dicts())
 
 
 def _scaler(stream: Stream) -> Any:
-    if not _string_features(stream):
-        return preprocessing.StandardScaler()
-    numbers = compose.SelectType(int, float) | preprocessing.StandardScaler()
-    return numbers + (compose.SelectType(str) | preprocessing.OneHotEncoder(drop_zeros=True))
+    return scaler(bool(_texts(stream)))
 
 
 def _forest(stream: Stream, trial: Trial) -> Any:
-    if stream.task == REGRESSION:
-        return _scaler(stream) | forest.ARFRegressor(seed=trial.seed)
-    return forest.ARFClassifier(nominal_attributes=_string_features(stream), seed=trial.seed)
+    return adaptive_forest(stream.task != REGRESSION, trial.seed, _texts(stream))
 
 
 def _tree(stream: Stream, trial: Trial) -> Any:
-    return tree.HoeffdingTreeClassifier(nominal_attributes=_string_features(stream))
+    return tree.HoeffdingTreeClassifier(nominal_attributes=_texts(stream) or None)
 
 
 def _linear(stream: Stream, trial: Trial) -> Any:

@@ -8,9 +8,9 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from benchmarks.data import CLASSIFICATION
+from onmoe.runtime.scoring import scores
 
-# Milder than the usual 1e-15, so that a forest's exact zeros do not decide the comparison.
-LEAST_LIKELIHOOD = 1e-6
+LEAST_LIKELIHOOD, temporal_kappa = scores.LEAST_LIKELIHOOD, scores.temporal_kappa
 
 
 def residuals(task: str, y: np.ndarray, predictions: ArrayLike) -> np.ndarray:
@@ -49,14 +49,9 @@ def mean_ratio(ratios: ArrayLike) -> float:
     return float(stats.gmean(ratios))
 
 
-def temporal_kappa(error: float, no_change_error: float) -> float:
-    """1 is perfect, 0 is as good as repeating the last label, and below 0 is worse."""
-    return 1 - error / no_change_error
-
-
 def log_loss(likelihoods: np.ndarray) -> float:
     """From the probability that each row's true label was given."""
-    return float(-np.log(np.maximum(likelihoods, LEAST_LIKELIHOOD)).mean())
+    return float(scores.log_losses(likelihoods).mean())
 
 
 def covered(y: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:

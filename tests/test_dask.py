@@ -113,7 +113,8 @@ def test_the_command_on_its_own_cluster_and_on_another(client, parts, capsys):
     assert (result["rows"], result["files"], result["task"]) == (2400, 4, "classification")
     own, joined = onmoe.load("own"), onmoe.load("joined")
     assert accuracy(own) > 0.92
-    assert (own._state["weights"] == joined._state["weights"]).all()
+    X = table().drop(columns="y")
+    assert own.predict_proba_many(X).equals(joined.predict_proba_many(X))
     assert main(["predict", "own", "part0.parquet"]) == 0
 
 
@@ -127,7 +128,9 @@ def test_the_command_names_a_bad_row_on_a_worker(client, tmp_path, capsys):
     assert "12 rows in 2 files, 1 more skipped" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("more", ["--fast", "--report r.html", "--scheduler 127.0.0.1:1"])
+@pytest.mark.parametrize(
+    "more", ["--fast", "--report r.html", "--scheduler 127.0.0.1:1", "--time a", "--series town"]
+)
 def test_options_that_need_one_model_are_refused(parts, more, capsys):
     assert main([*parts, "--workers", "2", *more.split()]) == 1
     assert f"{more.split()[0]} cannot go with --workers" in capsys.readouterr().err

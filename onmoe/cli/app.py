@@ -7,10 +7,14 @@ from collections.abc import Sequence
 import typer
 
 from onmoe.cli import terminal
-from onmoe.cli.inspecting import inspect
-from onmoe.cli.merging import merge
-from onmoe.cli.predicting import predict
-from onmoe.cli.running import run
+from onmoe.cli.commands.forecast import forecast
+from onmoe.cli.commands.inspect import inspect
+from onmoe.cli.commands.merge import merge
+from onmoe.cli.commands.predict import predict
+from onmoe.cli.commands.run import run
+from onmoe.cli.commands.serve import serve
+from onmoe.cli.options import with_groups
+from onmoe.errors import TooManyClasses
 
 app = typer.Typer(
     help="Learn from data streams with online mixtures of experts.",
@@ -18,8 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, predict, inspect, merge):
-    app.command()(command)
+for command in (run, predict, forecast, serve, inspect, merge):
+    app.command()(with_groups(command))
 
 # What to do about a `StreamError`, by the argument of `streams.read` that would help.
 _ADVICE = {
@@ -47,13 +51,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _explained(error: Exception) -> str:
+    from onmoe.runtime.position import SourceChanged
     from streams import StreamError
 
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, StreamError) and error.option in _ADVICE:
         return f"{error.cause}; {_ADVICE[error.option]}"
-    return str(error).replace("use MoERegressor", "pass --task regression") or type(error).__name__
+    if isinstance(error, TooManyClasses):
+        return f"{error.problem}; if it is a quantity, pass --task regression"
+    if isinstance(error, SourceChanged):
+        return f"{error}; pass --from-start to learn all of it as a new source"
+    return str(error) or type(error).__name__
 
 
 def _flush() -> None:

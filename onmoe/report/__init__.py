@@ -1,1 +1,1 @@
-"""The HTML report of a run: `history` records it, `charts` draws it and `page` writes it."""
+"""The report of a job: `results` words it, `charts` and its like draw it, and `page` joins them."""

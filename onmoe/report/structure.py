@@ -42,6 +42,11 @@ def hierarchy(summary: Summary, tree: Tree) -> Axes:
     return axes
 
 
+def plain_axes(summary: Summary) -> list[int]:
+    """The dimensions that are in the user's units, as histories and lags are not."""
+    return [dim for dim, axis in enumerate(summary.axes) if axis.kind != "derived"]
+
+
 def best_plane(summary: Summary) -> list[int]:
     """The two dimensions in which the gates lie furthest apart, given their own spread."""
     uses = np.array([expert.use for expert in summary.experts]) + 1e-9
@@ -52,8 +57,8 @@ def best_plane(summary: Summary) -> list[int]:
     total = within + (offsets.T * uses) @ offsets / uses.sum()
     apart = total.diagonal() / within.diagonal()
     # Numbers come before flags, whose rows fall on just two lines.
-    ranked = sorted(range(len(apart)), key=lambda d: (not summary.axes[d].numeric, -apart[d]))
-    numeric = sum(axis.numeric for axis in summary.axes)
+    ranked = sorted(plain_axes(summary), key=lambda d: (not summary.axes[d].numeric, -apart[d]))
+    numeric = sum(summary.axes[dim].numeric for dim in ranked)
     candidates = ranked[: numeric if numeric > 1 else None][:_CANDIDATE_AXES]
 
     def separation(pair: tuple[int, int]) -> float:
@@ -64,7 +69,7 @@ def best_plane(summary: Summary) -> list[int]:
     return list(max(pairs, key=separation))
 
 
-def gates(summary: Summary, rows: list[dict[str, Any]], experts: np.ndarray) -> Axes:
+def gates(summary: Summary, rows: list[dict[Any, Any]], experts: np.ndarray) -> Axes:
     """Each gate's outline in the user's units, over the latest rows and their experts."""
     plane = best_plane(summary)
     shown = [summary.axes[dim] for dim in plane]

@@ -1,20 +1,20 @@
 import csv
+import io
 import json
 import subprocess
 import sys
 from dataclasses import dataclass
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from onmoe.cli import main
-from onmoe.inputs.dicts import compiled as compiled_run
 
 
 @pytest.fixture(autouse=True)
 def in_empty_folder(tmp_path, monkeypatch):
-    compiled_run()  # Otherwise the first test would be told about compiling.
     monkeypatch.chdir(tmp_path)
 
 
@@ -55,7 +55,9 @@ class Trickle:
 def cli(capsys, monkeypatch):
     def call(line, *more, stdin=None):
         if stdin is not None:
-            monkeypatch.setattr(sys, "stdin", Trickle(stdin))
+            is_whole = isinstance(stdin, bytes)  # Then it all comes at once.
+            pipe = io.TextIOWrapper(io.BytesIO(stdin)) if is_whole else Trickle(stdin)
+            monkeypatch.setattr(sys, "stdin", pipe)
         return Outcome(main([*line.split(), *map(str, more)]), *capsys.readouterr())
 
     return call
@@ -110,5 +112,40 @@ def make():
             label = ("up" if y > 0 else "down") if classify else y
             made.append({"a": a, "b": b, "side": "left" if b < 0 else "right", "y": label})
         return made
+
+    return rows
+
+
+@pytest.fixture
+def payments():
+    """Seeded events, one every ten minutes. Fraud is likelier for large amounts and at one shop."""
+
+    def rows(n=1200):
+        random, made = np.random.default_rng(0), []
+        for i in range(n):
+            amount, shop = round(random.exponential(), 3), f"s{random.integers(8)}"
+            at = datetime(2024, 1, 1) + timedelta(minutes=10 * i)
+            fraud = random.random() < 0.02 + 0.5 * (amount > 2) + 0.3 * (shop == "s3")
+            made.append({"at": at.isoformat(), "amount": amount, "shop": shop, "y": int(fraud)})
+        return made
+
+    return rows
+
+
+@pytest.fixture
+def shops():
+    """Seeded daily sales with a weekly season, in time order."""
+
+    def rows(days=120, n=5):
+        random = np.random.default_rng(0)
+        return [
+            {
+                "day": str(date(2024, 1, 1) + timedelta(day)),
+                "shop": f"s{shop}",
+                "y": round(10**shop * (3 + (day % 7 > 4) + random.normal(0, 0.1)), 2),
+            }
+            for day in range(days)
+            for shop in range(n)
+        ]
 
     return rows

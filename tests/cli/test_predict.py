@@ -1,6 +1,6 @@
 import json
 
-import pytest
+import numpy as np
 
 import onmoe
 
@@ -13,10 +13,10 @@ def test_probabilities_are_the_models(cli, write, make, read):
     cli("run --save m", write("d.csv", make()))
     rows, model = make(20, seed=1), onmoe.load("m")
     cli("predict m --probabilities --predictions p.csv", write("e.csv", rows))
-    for row, written in zip(rows, read("p.csv"), strict=True):
-        shares = {label: float(written[f"p({label})"]) for label in ("up", "down")}
-        assert shares == pytest.approx(model.predict_proba_one(features(row)))
-        assert written["prediction"] == model.predict_one(features(row))
+    X, written = list(map(features, rows)), read("p.csv")
+    shares = [[float(row[f"p({label})"]) for label in model.classes] for row in written]
+    assert shares == model.predict_proba_many(X).tolist()
+    assert [row["prediction"] for row in written] == model.predict_many(X).tolist()
     assert "--intervals is for regression" in cli("predict m e.csv --intervals").error
 
 
@@ -24,11 +24,22 @@ def test_intervals_on_a_pipe_are_the_models(cli, write, make):
     cli("run --save m", write("d.csv", make(classify=False)))
     rows, model = [features(row) for row in make(5, seed=1)], onmoe.load("m")
     piped = cli("predict m - --intervals", stdin="".join(json.dumps(x) + "\n" for x in rows))
-    for x, written in zip(rows, map(json.loads, piped.out.splitlines()), strict=True):
-        interval = model.predict_one(x, with_interval=True)
-        assert (written["lower"], written["upper"]) == pytest.approx(
-            (interval.lower, interval.upper)
-        )
+    written = list(map(json.loads, piped.out.splitlines()))
+    found = [[row[key] for key in ("lower", "prediction", "upper")] for row in written]
+    assert found == model.predict_many(rows, with_interval=True).tolist()
+
+
+def test_a_file_sorted_by_class_is_predicted_blind_to_order(cli, write, read):
+    random = np.random.default_rng(0)
+    rows = [
+        {"a": random.normal(3 * k), "b": random.normal(), "y": "uvw"[k]}
+        for k in range(3)
+        for _ in range(500)
+    ]
+    cli("run --save m", write("d.csv", rows))
+    cli("predict m d.csv --predictions p.csv")
+    pairs = zip(rows, read("p.csv"), strict=True)
+    assert np.mean([row["y"] == written["prediction"] for row, written in pairs]) > 0.85
 
 
 def test_columns_are_matched_by_name(cli, write, make):
@@ -49,3 +60,5 @@ def test_inspect_shows_the_run_and_the_experts(cli, write, make):
     assert repr(onmoe.load("m").summary()) in text and "after row 600" in text
     assert (facts["target"], facts["rows"], {*facts["classes"]}) == ("y", 600, {"up", "down"})
     assert facts["scores"]["accuracy"] == result["accuracy"] and facts["experts"]
+    assert next(iter(facts["importances"])) == "a" and facts["drift"].keys() >= {"a", "b"}
+    assert 0 <= facts["novelty"] < 0.1 and "Novelty" in text and "Drift" in text

@@ -1,6 +1,8 @@
 """Real processes: pipes, signals and kills."""
 
+import errno
 import json
+import runpy
 import signal
 import time
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import onmoe
+from onmoe.cli.training import guard as guards
 
 
 def wait_for(condition):
@@ -42,7 +45,7 @@ def test_a_silent_pipe_is_checkpointed_and_a_reader_may_leave(spawn):
     process = spawn("run - --save m --checkpoint 0.05")
     ask(process, "x,y\n1,2.5")
     ask(process, "2,3.5")
-    wait_for(lambda: onmoe.load("m").n_rows == 2)
+    wait_for(lambda: Path("m").exists() and onmoe.load("m").n_rows == 2)
     process.stdout.close()
     process.stdin.write("3,4.5\n")
     assert process.wait(60) == 128 + signal.SIGPIPE
@@ -61,3 +64,24 @@ def test_a_killed_run_resumes_to_the_same_predictions(spawn, cli, write, make):
     assert 0 < resumed["resumed_at"] < resumed["rows"] == 20_000
     assert resumed["accuracy"] == whole["accuracy"]
     assert Path("killed.out").read_bytes() == Path("whole.out").read_bytes()
+
+
+def test_a_stalled_reader_blocks_neither_checkpoints_nor_a_signal(spawn):
+    process = spawn("run - --save m --checkpoint 0.05 --task classification")
+    label = "x" * 40_000  # Its one prediction is more than a pipe holds.
+    ask(process, json.dumps({"x": 0, "y": label}))
+    process.stdin.write(json.dumps({"x": 1, "y": label}) + "\n")
+    wait_for(lambda: Path("m").exists() and onmoe.load("m").n_rows == 2)
+    process.terminate()
+    assert process.wait(60) == 128 + signal.SIGTERM
+    assert "has stalled" in process.stderr.read()
+
+
+def test_a_reader_may_leave_where_there_is_no_sigpipe(monkeypatch):
+    def write():
+        raise OSError(errno.EINVAL, "as on Windows")
+
+    monkeypatch.delattr(signal, "SIGPIPE")
+    guard = runpy.run_path(guards.__file__)["Guard"](None, 1)
+    guard.deliver(write)
+    assert guard.signal == 13

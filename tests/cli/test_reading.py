@@ -33,7 +33,7 @@ def test_predict_reads_columns_as_they_were_read(cli, write):
     assert onmoe.load("m").notes["run"]["types"] == {"zip": "text", "in": "text"}
     x = {"zip": "94105", "in": "NA"}  # Alone, these look like a number and a missing value.
     written = json.loads(cli("predict m --format jsonl", write("e.csv", [x])).out)
-    assert written["prediction"] == pytest.approx(onmoe.load("m").predict_one(x))
+    assert written["prediction"] == onmoe.load("m").predict_many([x])[0]
 
 
 def test_resumed_labels_are_the_classes_that_they_were(cli, write):
@@ -109,7 +109,8 @@ def test_a_model_of_the_first_release_keeps_its_place(cli, name, lines, x, y):
     digest = zlib.crc32(ascii((sorted(x.items()), y if y == "1" else float(y))).encode())
     model = onmoe.MoEClassifier()
     model.learn_one(x, y)
-    kept = {key: notes[key] for key in ("source", "target", "columns", "drop", "scores")}
+    kept = {key: notes[key] for key in ("source", "target", "columns", "drop")}
+    kept["scores"] = {"classify": True, "scored": 1, "sums": {"onmoe": [1, 1]}, "latest": [0]}
     position = {"rows": 1, "opening": [digest], "last": digest}
     model.notes["run"] = kept | {"position": position, "predictions": None}
     model.save("m")

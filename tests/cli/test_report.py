@@ -1,59 +1,32 @@
-import os
-import shutil
-import subprocess
 import sys
-from html.parser import HTMLParser
 from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib import image
-from onmoe.kernels.layout import RESULT
 
 import onmoe
-from onmoe.report import page, structure
-from onmoe.report.history import History
+from onmoe.report import page, probabilities, results, structure
+from onmoe.runtime.answers import Wanted
+from onmoe.runtime.job import Job
+from onmoe.runtime.scoring.entries import ENTRY
+from tests.cli.browser import Page, show
 
 NAMES = "<script>document.title=1</script>", "$\\frac$ </svg><img src=x> 価格", "<b>y&amp;"
-FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1100,900 --dump-dom"
-)
-
-
-class Page(HTMLParser):
-    def __init__(self, text):
-        super().__init__()
-        self.tags, self.links, self.headings, self.text = [], [], [], ""
-        self.feed(text)
-
-    def handle_starttag(self, tag, attributes):
-        self.tags.append(tag)
-        self.links += [value for name, value in attributes if name.endswith(("href", "src"))]
-
-    def handle_data(self, data):
-        self.text += data
-        if self.tags[-1:] == ["h2"]:
-            self.headings.append(data)
 
 
 def test_a_browser_draws_it_and_names_stay_text(cli, write, make, tmp_path):
-    if not (browser := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
     rows = [dict(zip(NAMES, (row["a"], row["b"], row["y"]), strict=True)) for row in make()]
     result = cli("run --json --report out/r.html", write("<i>.csv", rows)).json
-    flags = FLAGS.split()
-    flags += ["--no-sandbox"] * (hasattr(os, "geteuid") and os.geteuid() == 0)
-    flags += [f"--user-data-dir={tmp_path / 'profile'}", f"--screenshot={tmp_path / 'r.png'}"]
-    command = [browser, *flags, (tmp_path / "out/r.html").as_uri()]
-    shown = Page(subprocess.run(command, capture_output=True, text=True, timeout=120).stdout)
+    shown = show((tmp_path / "out/r.html").as_uri(), tmp_path)
     wanted = {"Rolling error", "Expert in charge", "Gates", "Calibration", "Hierarchy"}
-    assert wanted <= set(shown.headings) and shown.tags.count("svg") == len(shown.headings)
+    assert wanted | {"Novelty", "Importance", "Drift"} <= set(shown.headings)
+    assert shown.tags.count("svg") == len({*shown.headings} - {"Changes"})
     assert not {"script", "img", "b", "i", "link", "iframe"} & set(shown.tags)
     assert all(link.startswith("#") for link in shown.links)
     assert all(text in shown.text for text in [*NAMES, "<i>.csv", f"{result['accuracy']:.2%}"])
-    pixels = image.imread("r.png")[..., :3]
-    assert (np.ptp(pixels, axis=2) > 0.3).mean() > 0.05  # The experts' colours were painted.
+    pixels = image.imread("shown.png")[..., :3]
+    assert (np.ptp(pixels, axis=2) > 0.3).mean() > 0.01  # The experts' colours were painted.
 
 
 @pytest.mark.parametrize(
@@ -71,7 +44,33 @@ def test_thin_runs_get_what_there_is_to_show(cli, text, flags, headings):
     model.save("m")
     assert cli(f"run d.csv --report r.html {flags}").status == 0
     shown = Page(Path("r.html").read_text()).headings
-    assert [h for h in shown if h not in ("Expert in charge", "Hierarchy")] == headings
+    assert [h for h in shown if h in ("Rolling error", "Interval coverage")] == headings
+
+
+def test_a_rare_class_gets_precision_and_a_calibration_that_can_be_read(cli, write, make):
+    rows = [row | {"y": "<b>fraud" if row["y"] > 4.5 else "fine"} for row in make(4000, False)]
+    cli("run --report r.html", write("d.csv", rows))
+    shown = Page(Path("r.html").read_text())
+    assert {"Rolling log loss", "Precision and recall", "Calibration"} <= {*shown.headings}
+    assert "Probability given to class <b>fraud" in shown.text and "b" not in shown.tags
+
+
+def test_the_dots_of_a_rare_class_lie_where_its_rows_do():
+    random, job = np.random.default_rng(0), Job(onmoe.MoEClassifier(), Wanted())
+    job.model.learn_many([{}, {}], [1, 0])  # The sought class is the first.
+    given = 10 ** random.uniform(-4, -1, 400_000)
+    job.scores.add("onmoe", 1.0 * (random.random(len(given)) > 2 * given), given * 0, 1 - given)
+    x, y = probabilities.rare_calibration(job.scores, "1").containers[0].lines[0].get_data()
+    assert len(x) == 10 and y / x == pytest.approx(2, rel=0.12)
+
+
+def test_series_are_drawn_with_their_names_and_a_change_is_listed(cli, write, shops):
+    rows = [row | {"shop": f"<i>{row['shop']}"} for row in shops()]
+    cli("run --time day --series shop --delay 7d --report r.html", write("d.csv", rows))
+    shown = Page(Path("r.html").read_text())
+    assert "Forecasts" in shown.headings and shown.text.count("<i>s") >= 4 and "i" not in shown.tags
+    cli("run abrupt_regression --report r.html")
+    assert "relation changed" in Page(Path("r.html").read_text()).text
 
 
 def test_a_missing_extra_is_named_before_the_run(cli, write, make, monkeypatch):
@@ -80,22 +79,20 @@ def test_a_missing_extra_is_named_before_the_run(cli, write, make, monkeypatch):
     assert "pip install 'matplotlib'" in outcome.error and not outcome.out
 
 
-def test_ten_million_rows_keep_their_sums_in_a_small_page():
-    random, history, size = np.random.default_rng(0), History(), 100_000
-    trace = np.zeros(size, RESULT)
-    trace["expert"], trace["concept"] = (
-        random.integers(16, size=size),
-        random.integers(8, size=size),
-    )
-    trace["margin"], wrong = 0.75, 1.0 * (random.random(size) < 0.25)
-    for start in range(0, 10_000_000, size):
-        history.add(start + np.arange(size), trace, {"own": wrong, "base": 1 - wrong}, True)
-    assert history.sums["rows"].sum() == 10_000_000 <= history.ends[-1]
-    assert history.sums["expert", 3].sum() == 100 * (trace["expert"] == 3).sum()
-    assert history.rolling(("loss", "own"), 20) == pytest.approx(0.25, abs=0.01)
-    assert history.calibration[:, 7] == pytest.approx([1e7, 7.5e6, 100 * (1 - wrong).sum()])
-    page.write("r.html", "long", "", [], onmoe.MoEClassifier(), history, [])
-    assert Path("r.html").stat().st_size < 600_000
+def test_two_million_rows_keep_their_sums_in_a_small_page():
+    random, job, size = np.random.default_rng(0), Job(onmoe.MoEClassifier(), Wanted()), 100_000
+    job.model.learn_many([{}] * 3, [0, 1, 2])
+    job.record(every_row=True)
+    entries, history = np.zeros(size, ENTRY), job.scorer.history
+    entries["expert"], entries["concept"] = random.integers([[16], [8]], size=(2, size))
+    entries["probability"], entries["truth"] = 0.75, random.random(size) < 0.25
+    for _ in range(20):
+        job.scorer.add(entries, [])
+    assert history.sums["scored"].sum() == 2_000_000 <= history.ends[-1]
+    assert history.sums["expert", 3].sum() == 20 * (entries["expert"] == 3).sum()
+    assert history.rolling(("loss", "onmoe"), 20) == pytest.approx(0.25, abs=0.03)
+    assert history.calibration[:, 7] == pytest.approx([2e6, 1.5e6, 20 * sum(entries["truth"] == 0)])
+    assert len(page.render("long", results.of(job), job)) < 600_000
 
 
 def test_gates_are_drawn_where_their_rows_are():

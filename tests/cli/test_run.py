@@ -130,6 +130,19 @@ def test_labels_stay_text_in_a_spreadsheet_and_a_terminal(cli, write, read):
         ("run d.csv --task regression", "line 2: regression needs a number"),
         ("run d.csv --task ranking", "--task"),
         ("run d.csv --delay -1", "--delay"),
+        ("run d.csv --delay 7d", "--delay 7d needs --time"),
+        ("run d.csv --time a --delay soon", 'delay must be like "7d"'),
+        ("run d.csv --time when", "no column 'when' for --time; it has a, b, side"),
+        ("run d.csv --time side", "row 1: The time 'side' must be a date"),
+        ("run d.csv --time y", "cannot be both --time and the target"),
+        ("run d.csv --series side", "--series needs --time"),
+        ("run d.csv --time a --series side,shop", "no column 'shop' for --series"),
+        ("run d.csv --label-time b", "--label-time needs --time"),
+        ("run d.csv --time a --label-time b --delay 3", "cannot go with a --delay in rows"),
+        ("run d.csv --time a --timeout-label up", "--timeout-label needs --timeout"),
+        ("run d.csv --id key", "no column 'key' for --id"),
+        ("run d.csv --id a --target sides", "no column 'sides'"),
+        ("run d.csv --target a --quantiles 10,90", "levels between 0 and 1"),
         ("run d.csv --delay 99999999", "delay must be from 0 to 1,000,000"),
         ("run d.csv --task classification --intervals", "--intervals is for regression"),
         ("run d.csv --resume d.csv", "d.csv is not an onmoe model"),
@@ -146,10 +159,13 @@ def test_labels_stay_text_in_a_spreadsheet_and_a_terminal(cli, write, read):
         ("run marks.csv", "pass --decimal"),
         ("predict d.csv d.csv", "d.csv is not an onmoe model"),
         ("inspect .", "Is a directory"),
+        ("serve m", "pass --task"),
+        ("serve m --task regression --timeout 1h", "--timeout needs --time"),
     ],
 )
 def test_a_mistake_gets_one_line(cli, write, make, line, cause):
     write("d.csv", make(20))
+    line += " --port 0" * line.startswith("serve")
     Path("header.csv").write_text("a,y\n")
     Path("blank.csv").write_text("a,y\n1,\n2,\n")
     Path("array.json").write_text(json.dumps(make(3), indent=1))
@@ -200,9 +216,11 @@ def test_a_terminal_sees_progress(cli, write, make, monkeypatch):
 
 
 def test_only_a_real_compilation_is_announced(cli, write, make, monkeypatch, capsys):
-    assert "compiling" not in cli("run", write("d.csv", make(20))).err
-    monkeypatch.setattr("onmoe.state.compiled_run", lambda: numba.njit(lambda: 1)())
-    terminal.compile_engine()
+    cli("run", write("d.csv", make(20)))
+    assert "compiling" not in cli("run d.csv").err
+    model = onmoe.MoEClassifier()
+    monkeypatch.setattr(model.engine, "compile", lambda: numba.njit(lambda: 1)())
+    terminal.compile_engine(model)
     assert "compiling" in capsys.readouterr().err
 
 

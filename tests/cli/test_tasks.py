@@ -5,13 +5,13 @@ import pyarrow as pa
 import pytest
 
 import streams
-from onmoe.cli import tasks
-from onmoe.cli.guess import Guess
+from onmoe.cli.reading import tasks
+from onmoe.cli.reading.guess import Guess
 
 
 def choose(y):
     """The task, or None where the user is asked."""
-    choice = tasks.Sample([([{}] * len(y), pa.array(y))]).choice()
+    choice = tasks.Sample([pa.array(y)]).choice()
     return None if choice.is_open else choice.task
 
 

@@ -1,0 +1,1 @@
+"""Opening a source, settling its task, and saying how it is read."""

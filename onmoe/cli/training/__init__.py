@@ -1,0 +1,1 @@
+"""`onmoe run` at work, in this process or on a cluster."""

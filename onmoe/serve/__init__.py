@@ -1,0 +1,1 @@
+"""`onmoe serve`: a `service` keeps a job going, `app` is its HTTP, and `server` listens."""
