@@ -5,6 +5,8 @@ BIN = .venv/bin
 
 demo: .venv/demo
 	$(BIN)/onmoe run river-imagesegments --compare --report build/report.html
+	$(BIN)/onmoe run river-airlinepassengers --time month --delay 3mo --save build/airline.model --report build/forecast.html
+	$(BIN)/onmoe forecast build/airline.model --steps 3 --quantiles 0.1,0.9
 
 test: .venv/test
 	$(BIN)/python -m pytest

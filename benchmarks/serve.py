@@ -7,6 +7,7 @@ it on two idle cores: one serves, and the other sends.
 from __future__ import annotations
 
 import argparse
+import gc
 import json
 import os
 import select
@@ -45,7 +46,7 @@ def traffic(rows: list[tuple[dict, bool]], size: int, first: int = 0) -> list[by
 def send(
     port: int, requests: list[bytes], rate: float = np.inf, watch: Callable[[], None] = lambda: None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """When each request was due and when it was answered. One that must queue is due all the same."""
+    """When each request was due, even if it had to queue, and when it was answered."""
     idle = [socket.create_connection(("127.0.0.1", port)) for _ in range(CONNECTIONS)]
     busy: dict[socket.socket, tuple[int, bytes]] = {}
     due = time.perf_counter() + np.arange(len(requests) + 1) / rate
@@ -133,7 +134,7 @@ def latency(folder: Path, rate: float, seconds: float) -> None:
     during, waits = is_saving[after] | is_saving[after - 1], 1000 * (answered - due)
     count = int((np.diff(is_saving.astype(int)) > 0).sum())
     results = command.table(
-        f"Latency in ms at {rate:,.0f} requests a second, with {count} checkpoints of {size:.0f} MB",
+        f"Latency in ms at {rate:,.0f} requests a second; {count} checkpoints of {size:.0f} MB",
         (
             {"requests": name, "count": len(some)}
             | dict(
@@ -156,6 +157,7 @@ def main(argv: list[str] | None = None) -> None:
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=30, help="of the latency's run")
     args = parser.parse_args(argv)
+    gc.disable()  # Or the sender's own pauses would count as the server's.
     with tempfile.TemporaryDirectory() as folder:
         rate = throughput(Path(folder), payments(args.rows), args.repeats)
         latency(Path(folder), rate / 2, args.seconds)

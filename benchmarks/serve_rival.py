@@ -5,6 +5,7 @@ It keeps waiting events in a dict, and nothing on disk. It runs on the same uvic
 
 import socket
 import sys
+from datetime import datetime
 from typing import Any
 
 import uvicorn
@@ -28,7 +29,8 @@ class Label(BaseModel):
 
 @app.post("/predict")
 async def predict(request: Predict) -> dict[str, Any]:
-    x, numbers = request.x, {"amount": request.x["amount"]}
+    x, time = request.x, datetime.fromisoformat(request.x["time"])
+    numbers = {"amount": x["amount"], "hour": time.hour, "weekday": time.weekday()}
     scaler.learn_one(numbers)
     waiting[request.id] = scaler.transform_one(numbers) | {x["customer"]: 1, x["terminal"]: 1}
     return {"id": request.id, "probability": model.predict_proba_one(waiting[request.id])[True]}

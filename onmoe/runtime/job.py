@@ -27,8 +27,9 @@ from onmoe.runtime.scoring.scores import Scores
 Estimator = MoEClassifier | MoERegressor
 Task = Literal["classification", "regression"]
 
-# Novelty costs extra, so only this share of the rows gets it, in calls of at most so many.
-ASSESSED_SHARE, MOST_ASSESSED = 1 / 16, 1024
+# Novelty costs extra. Only this share of batches' rows gets it, in batches of at most so many,
+# and a single row only so many seconds after the last.
+ASSESSED_SHARE, MOST_ASSESSED, ASSESSED_EVERY = 1 / 16, 1024, 0.02
 
 
 def task_of(model: Estimator) -> Task:
@@ -72,6 +73,7 @@ class Job:
         self.seconds = 0.0
         self._levels, self._series = wanted.levels(self.engine), self.engine.settings.series_columns
         self._assessable, self._assesses_all = float(MOST_ASSESSED), False
+        self._assess_at = 0.0
 
     def record(self, every_row: bool) -> None:
         """Keep a history for a report, with the novelty and the expert of every row or a sample."""
@@ -208,11 +210,6 @@ class Job:
 
     def predict_one(self, x: dict, id: Hashable) -> tuple[float, list[float]]:
         """As `run` for one row: the prediction, and the probabilities or the quantiles."""
-        if self._may_assess(1):
-            self._assessable += 1
-            found = self.run(self.check([x], ids=[id]))
-            table = found.probabilities if self.engine.is_classifier else found.quantiles
-            return float(found.results["prediction"][0]), table[0].tolist()
         if self.engine.is_classifier:
             details = [*self.engine.probabilities_one(x, id).values()]
             prediction = self.engine.last_answer()
@@ -220,7 +217,13 @@ class Job:
         else:
             prediction, details = self.engine.quantiles_one(x, self._levels, id)
             margins = 0.0, min(details[-2], prediction), max(details[-1], prediction)
-        self._note(x, 0 if id is None else values.id_key(id), math.nan, prediction, margins)
+        self._note(
+            x,
+            0 if id is None else values.id_key(id),
+            math.nan,
+            prediction,
+            (*margins, *self._assess_one(x)),
+        )
         return prediction, details
 
     def learn_one(self, x: dict, y: Any) -> None:
@@ -231,8 +234,9 @@ class Job:
             prediction = engine.last_answer()
             is_class = engine.is_classifier and prediction >= 0
             probability = engine.last_answer(int(prediction)) if is_class else 0.0
+        margins = probability, math.nan, math.nan, *self._assess_one(x)
         engine.learn_one(x, y)
-        self._note(x, 0, self._truth(y), prediction, (probability, math.nan, math.nan))
+        self._note(x, 0, self._truth(y), prediction, margins)
 
     def waits(self, id: Hashable) -> bool:
         """Whether an event that it has served waits under this id."""
@@ -251,6 +255,18 @@ class Job:
         return self.engine.classes.codes[y] if self.engine.is_classifier else y
 
     def _note(self, x: dict, key: int, truth: float, prediction: float, margins: tuple) -> None:
+        """Give one row that was served to the scorer."""
         series = entries.series_key(map(x.get, self._series)) if self._series else 0
-        entry = self.clock.now, key, truth, math.nan, series, prediction, *margins, *UNASSESSED
-        self.scorer.add_one(entry)
+        self.scorer.add_one((self.clock.now, key, truth, math.nan, series, prediction, *margins))
+
+    def _assess_one(self, x: dict) -> tuple:
+        """A row's novelty, expert and concept, now and then."""
+        if (now := time.monotonic()) < self._assess_at:
+            return UNASSESSED
+        self._assess_at = now + ASSESSED_EVERY
+        found = runs.run(
+            self.engine, runs.prepare(self.engine, [x], step.ANSWER | step.ASSESS)
+        ).results
+        if self.scorer.history:
+            self.scorer.history.keep_latest([x], found["expert"])
+        return found[["novelty", "expert", "concept"]][0].item()  # type: ignore[no-any-return]

@@ -52,25 +52,26 @@ def read(path: Path) -> Iterator[tuple[int, bytes] | None]:
 
 
 class Writer:
-    """Appends to one file. What `append` has returned from outlives the process."""
+    """Appends to one file. What has been flushed outlives the process."""
 
     def __init__(self, path: Path) -> None:
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | getattr(os, "O_BINARY", 0)
         self._path, self._file = path, os.open(path, flags, 0o600)  # It holds users' raw rows.
         self._syncing = threading.Lock()
         self._is_new, self._is_synced, self._is_closed = True, True, False
-        #: What a full disk has left to write.
-        self.unwritten = b""
+        self._unwritten = bytearray()
+        #: Whether the last flush failed, as on a full disk.
+        self.is_stuck = False
 
     def append(self, kind: int, request: bytes) -> None:
         record = bytes([kind]) + request
-        self.unwritten += _HEAD.pack(len(record), zlib.crc32(record)) + record
-        self.flush()
+        self._unwritten += _HEAD.pack(len(record), zlib.crc32(record)) + record
 
     def flush(self) -> None:
-        while self.unwritten:
-            self.unwritten = self.unwritten[os.write(self._file, self.unwritten) :]
-            self._is_synced = False
+        while self._unwritten:
+            self.is_stuck = True
+            del self._unwritten[: os.write(self._file, self._unwritten)]
+            self.is_stuck = self._is_synced = False
 
     def sync(self) -> None:
         """Make it outlive a power cut too. Another thread may do this."""

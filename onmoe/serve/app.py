@@ -16,12 +16,13 @@ from starlette.routing import Route
 from starlette.types import Receive, Scope, Send
 
 from onmoe.errors import LimitError
-from onmoe.runtime.requests import KINDS, Malformed, Refused
+from onmoe.runtime.requests import Malformed, Refused
 from onmoe.serve import access, openapi
 from onmoe.serve.metrics import Metrics
 from onmoe.serve.service import Service
 
 MOST_BYTES = 4 << 20
+_STATUSES = {Malformed: 400, Refused: 422, LimitError: 413, OSError: 503}
 _PAGE_HEADERS = {"x-frame-options": "DENY", "cache-control": "no-store"}
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -36,10 +37,9 @@ class App:
     def __init__(self, service: Service, token: str | None) -> None:
         self._service, self._token = service, token.encode() if token else None
         self._metrics = Metrics(service)
-        names = [kind.__name__.lower() for kind in KINDS]
         self._posts = {
-            f"/{name}": (kind, self._metrics.latency.labels(name).observe)
-            for kind, name in enumerate(names)
+            f"/{route}": (kind, latency.observe)
+            for kind, (route, latency) in enumerate(self._metrics.latencies.items())
         }
         routes = [
             Route("/", self._report),
@@ -58,30 +58,27 @@ class App:
         began, headers = time.perf_counter(), dict(scope["headers"])
         try:
             access.check(headers, self._token)
-            if not (route := self._posts.get(scope["path"])):
-                return await self._others(scope, receive, send)
-            kind, observe = route
-            reply = _encode(self._reply(kind, await _body(scope, headers, receive)))
-        except HTTPException as error:
+            kind, observe = self._posts.get(scope["path"], (0, None))
+            if observe:
+                request = await _body(scope, headers, receive)
+                reply = _encode(await self._service.reply(kind, request))
+        except (HTTPException, Refused, LimitError, OSError) as error:
             return await self._refusal(error)(scope, receive, send)
         except ClientDisconnect:
             return
+        if not observe:
+            return await self._others(scope, receive, send)
         head = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": 200, "headers": head})
         await send({"type": "http.response.body", "body": reply})
         observe(time.perf_counter() - began)
 
-    def _reply(self, kind: int, request: bytes) -> Any:
-        try:
-            return self._service.reply(kind, request)
-        except Refused as error:
-            raise HTTPException(400 if isinstance(error, Malformed) else 422, str(error)) from None
-        except LimitError as error:
-            raise HTTPException(413, str(error)) from None
-        except OSError as error:
-            raise HTTPException(503, f"the journal cannot be written: {error.strerror}") from None
-
-    def _refusal(self, error: HTTPException) -> Response:
+    def _refusal(self, error: Exception) -> Response:
+        if not isinstance(error, HTTPException):
+            status = next(s for kind, s in _STATUSES.items() if isinstance(error, kind))
+            error = HTTPException(
+                status, "the journal cannot be written: " * (status == 503) + str(error)
+            )
         self._metrics.refusals.labels(error.status_code).inc()
         return _json(openapi.Error(error.detail[:1000]), error.status_code, error.headers)
 
@@ -113,16 +110,14 @@ async def _body(scope: Scope, headers: dict[bytes, bytes], receive: Receive) -> 
     if scope["method"] != "POST":
         raise HTTPException(405, f"{scope['path']} takes POST", {"allow": "POST"})
     # A web page cannot send this type to another site without asking it first.
-    if headers.get(b"content-type", b"").partition(b";")[0].strip().lower() != b"application/json":
+    if not headers.get(b"content-type", b"").lower().startswith(b"application/json"):
         raise HTTPException(415, "send 'Content-Type: application/json'")
-    parts: list[bytes] = []
-    size, has_more = 0, True
-    while max(size, int(headers.get(b"content-length", 0))) <= MOST_BYTES:
-        if not has_more:
-            return b"".join(parts)
+    body, declared = b"", int(headers.get(b"content-length", 0))
+    while declared <= MOST_BYTES >= len(body):
         message = await receive()
         if message["type"] == "http.disconnect":
             raise ClientDisconnect
-        parts.append(message.get("body", b""))
-        size, has_more = size + len(parts[-1]), message.get("more_body", False)
+        body += message.get("body", b"")
+        if not message.get("more_body") and len(body) <= MOST_BYTES:
+            return body
     raise HTTPException(413, f"the request is larger than {MOST_BYTES >> 20} MB")

@@ -1,11 +1,17 @@
 """The service in Prometheus' terms."""
 
+from bisect import bisect_left
 from collections.abc import Iterator, Mapping
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client import CollectorRegistry, Counter, ProcessCollector
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
 from prometheus_client.exposition import generate_latest
 
 from onmoe.model.summary import Summary
@@ -17,15 +23,26 @@ _BUCKETS = [digit * 10.0**power for power in range(-4, 0) for digit in (1, 2.5, 
 _MOST_FEATURES = 20
 
 
+class Latency:
+    """One route's histogram, without the locks that make the library's own slow."""
+
+    def __init__(self) -> None:
+        self.counts, self.seconds = [0] * (len(_BUCKETS) + 1), 0.0
+
+    def observe(self, seconds: float) -> None:
+        self.counts[bisect_left(_BUCKETS, seconds)] += 1
+        self.seconds += seconds
+
+
 class Metrics:
     def __init__(self, service: Service) -> None:
         self._service, self._registry = service, CollectorRegistry()
         self._summary: Summary | None = None
-        shared: dict[str, Any] = {"namespace": "onmoe", "registry": self._registry}
-        self.latency = Histogram(
-            "request_seconds", "Time to answer a request.", ["route"], buckets=_BUCKETS, **shared
+        #: By route, in the order of `KINDS`.
+        self.latencies = {kind.__name__.lower(): Latency() for kind in KINDS}
+        self.refusals = Counter(
+            "onmoe_refusals", "Requests that were refused.", ["status"], registry=self._registry
         )
-        self.refusals = Counter("refusals", "Requests that were refused.", ["status"], **shared)
         ProcessCollector(registry=self._registry)
         self._registry.register(self)  # type: ignore[arg-type]
 
@@ -36,10 +53,13 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         service, summary = self._service, self._summary
         model, scores = service.job.model, service.job.scores
-        items = {
-            (kind.__name__.lower(),): n
-            for kind, n in zip(KINDS, service.requests.counts, strict=True)
-        }
+        times = HistogramMetricFamily("onmoe_request_seconds", "Time to answer.", labels=["route"])
+        for route, latency in self.latencies.items():
+            bounds = [f"{bound:g}" for bound in _BUCKETS] + ["+Inf"]
+            buckets = list(zip(bounds, accumulate(latency.counts), strict=True))
+            times.add_metric([route], buckets, latency.seconds)  # type: ignore[arg-type]
+        yield times
+        items = dict(zip(zip(self.latencies), service.requests.counts, strict=True))
         yield _counter("items", "Rows and labels, each one of a list too.", items, "route")
         yield _counter("learned", "Rows whose label the model has had.", model.n_rows)
         yield _counter("expired", "Events that waited past the time-out.", model.n_expired)

@@ -36,22 +36,15 @@ def listen(host: str, port: int, token: str | None, token_name: str) -> socket.s
 class _Protocol(HttpToolsProtocol):
     """uvicorn sets no limit to the headers that httptools reads."""
 
-    _head_bytes: int | None = None
-
-    def on_message_begin(self) -> None:
-        self._head_bytes = 0
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        super().on_headers_complete()
+    _head_bytes = 0
 
     def data_received(self, data: bytes) -> None:
         super().data_received(data)
-        if self._head_bytes is not None and not self.transport.is_closing():
-            self._head_bytes += len(data)
-            if self._head_bytes > _MOST_HEAD_BYTES:
-                self.send_400_response("The request's headers are too large.")
+        # A request's scope gets its method once the headers have ended.
+        is_in_head = self.scope and "method" not in self.scope
+        self._head_bytes = self._head_bytes + len(data) if is_in_head else 0
+        if self._head_bytes > _MOST_HEAD_BYTES and not self.transport.is_closing():
+            self.send_400_response("The request's headers are too large.")
 
 
 def new_server(service: Service, token: str | None) -> uvicorn.Server:

@@ -14,6 +14,7 @@ from onmoe.errors import LimitError
 from onmoe.report import results
 from onmoe.runtime import aside
 from onmoe.runtime.job import Job
+from onmoe.runtime.journal import Writer
 from onmoe.runtime.requests import Requests
 from onmoe.runtime.store import Store
 
@@ -36,20 +37,25 @@ class Service:
         self.troubles: dict[str, str] = {}
         self.summary, self.page = _View(self, job.model.summary), _View(self, self._render)
 
-    def reply(self, kind: int, request: bytes) -> Any:
+    async def reply(self, kind: int, request: bytes) -> Any:
         """Raises what `Requests.reply` does, or `OSError` while the journal cannot be written."""
         journal = self._store.journal
         assert journal
-        if journal.unwritten:
+        if journal.is_stuck:
             journal.flush()
         try:
             reply = self.requests.reply(kind, request)
         except LimitError:  # Part of it may have been done.
-            journal.append(kind, request)
+            self._write_down(journal, kind, request)
             raise
-        self.n_changes += 1
-        journal.append(kind, request)
+        self._write_down(journal, kind, request)
+        await asyncio.sleep(0)  # The other requests that are ready share this one's write.
+        journal.flush()
         return reply
+
+    def _write_down(self, journal: Writer, kind: int, request: bytes) -> None:
+        journal.append(kind, request)
+        self.n_changes += 1
 
     def _render(self) -> bytes:
         from onmoe.report import page

@@ -1,3 +1,4 @@
+import asyncio
 import contextlib
 import json
 import os
@@ -24,9 +25,13 @@ def until_killed(path):
         yield Service(job, store, 10, print), store
 
 
+def ask(service, kind, request):
+    return asyncio.run(service.reply(kind, request))
+
+
 def learn(service, *ids):
     items = [{"id": id, "x": {"a": id}, "y": id % 2} for id in ids]
-    return [receipt.learned for receipt in service.reply(LEARN, json.dumps(items).encode())]
+    return [receipt.learned for receipt in ask(service, LEARN, json.dumps(items).encode())]
 
 
 @pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data[:-3] + bytes(99)])
@@ -46,7 +51,7 @@ def test_requests_during_a_checkpoint_are_kept_once(tmp_path, monkeypatch, has_f
     if not has_fork:
         monkeypatch.delattr(os, "fork")
     with until_killed(tmp_path / "m") as (service, store):
-        service.reply(PREDICT, b'{"id": "a", "x": {}}')
+        ask(service, PREDICT, b'{"id": "a", "x": {}}')
         learn(service, 1)
         monkeypatch.setattr(store, "_trim", lambda _: None)  # As if it were killed just before.
         finish = store.start_saving(service.job)
@@ -56,7 +61,7 @@ def test_requests_during_a_checkpoint_are_kept_once(tmp_path, monkeypatch, has_f
     with until_killed(tmp_path / "m") as (service, store):
         assert (store.n_recovered, learn(service, 1, 2, 3)) == (1, [False, False, True])
         assert (
-            service.reply(LABEL, b'{"id": "a", "y": 1}').learned and service.job.scores.scored == 4
+            ask(service, LABEL, b'{"id": "a", "y": 1}').learned and service.job.scores.scored == 4
         )
 
 

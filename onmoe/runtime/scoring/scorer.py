@@ -18,7 +18,7 @@ from onmoe.runtime.scoring.scores import BASE_RATE, NO_CHANGE, NOVEL, ONMOE, Sco
 if TYPE_CHECKING:
     from onmoe.runtime.scoring.rivals import Rival
 
-AT_ONCE = 256  # Entries gather until there are so many, since numpy's calls cost more than rows.
+AT_ONCE = 512  # Entries gather until there are so many, since numpy's calls cost more than rows.
 
 
 class Scorer:
