@@ -5,7 +5,7 @@ Days are counted from 1970. A year is reckoned from March, which puts the leap d
 
 from typing import Any
 
-from onmoe.jit.compiler import inlined
+from onmoe.jit.compiler import inlined, kernel
 
 DAY = 86_400.0
 _ERA, _EPOCH = 146_097, 719_468  # days in 400 years; and from the year 0 to 1970
@@ -27,9 +27,20 @@ def year_and_month(days: Any) -> tuple[Any, Any]:
 
 
 @inlined
+def day_at(seconds: float) -> int:
+    return int(min(max(seconds // DAY, -1e9), 1e9))
+
+
+@kernel
 def month_number(seconds: float) -> int:
-    year, month = year_and_month(int(min(max(seconds // DAY, -1e9), 1e9)))
+    year, month = year_and_month(day_at(seconds))
     return 12 * year + month
+
+
+@kernel
+def day_of_month(seconds: float) -> int:
+    months = month_number(seconds) - 1
+    return day_at(seconds) - day_number(months // 12, months % 12 + 1, 1) + 1
 
 
 @inlined

@@ -30,7 +30,7 @@ from onmoe.core import (
     whitening,
 )
 from onmoe.core.encoding import derived, features, histories, inputs, keys, row
-from onmoe.core.events import clock, labels, packing, served, waiting
+from onmoe.core.events import clock, labels, maturity, packing, served, waiting
 from onmoe.core.gates import routing, sample
 from onmoe.core.heads import anchor, classification, quantiles, regression
 from onmoe.core.members import (
@@ -64,7 +64,7 @@ MEMBERS: list[Part] = [
 # Hooks run in this order. The routed experts rehearse, and so must see what coverage found.
 PARTS: list[Part] = [
     *(core, changes, weights, runs, row, features, inputs, derived, keys, histories, net, pool),
-    *(classification, regression, anchor, quantiles, clock, waiting, packing, served, labels),
+    *(classification, regression, anchor, quantiles, clock, waiting, packing, served, maturity, labels),
     *(series, smoothing, holidays, lags, teaching, memory, novelty, coverage, routing, sample, whitening),
     *(switching, boosting, *MEMBERS, drift, points, quiz),
 ]

@@ -67,7 +67,7 @@ def _run(m: Handle, batch: Handle, mode: int) -> int:
     if not work.indexed:
         _fill_indexes(m)
     if mode & FLUSH:
-        return DONE if labels.deliver(m, math.inf) and labels.ripen(m, True) else CRAMPED
+        return DONE if labels.deliver(m, math.inf) and labels.ripen(m, math.inf) else CRAMPED
     while span.next < span.stop and not work.cramped:
         result = _label(m, batch, span.next) if mode & LABEL else _row(m, batch, span.next, mode)
         if result != DONE:
@@ -99,7 +99,7 @@ def _label(m: Handle, batch: Handle, i: int) -> int:
             return CRAMPED
         batch.results[i].prediction, batch.span.timed = waits, i + 1
         m.labels.unknown += not waits
-    return DONE if labels.ripen(m, False) else CRAMPED
+    return DONE if labels.ripen(m, m.clock.now) else CRAMPED
 
 
 @inlined
@@ -157,7 +157,7 @@ def _pass_time(m: Handle, batch: Handle, i: int, mode: int) -> int:
     ):
         return CRAMPED
     held.now = max(held.now, work.due)
-    if not labels.ripen(m, False):
+    if not labels.ripen(m, m.clock.now):
         return CRAMPED
     if work.digest == 0:
         row.take(m, batch, i)
@@ -274,12 +274,12 @@ def _keep(
     event.target, event.context = _target(batch, i), context + labels.STORED * is_stored
     if len(batch.label_times):
         if due == due:  # or it never comes
-            waiting.schedule(m, slot, min(max(due, held.now), LARGEST))
+            waiting.schedule(m, waiting.ARRIVALS, slot, min(max(due, held.now), LARGEST))
     elif m.series.column_count and not held.delay:
-        waiting.schedule(m, slot, held.now + max((m.series.horizon - 0.5) * m.series.step, 1e-3))
+        waiting.schedule(m, waiting.ARRIVALS, slot, held.now + max((m.series.horizon - 0.5) * m.series.step, 1e-3))
     else:
         waiting.schedule(
-            m, slot, held.now + held.delay if held.delay else float(m.core.taken + held.delay_rows)
+            m, waiting.ARRIVALS, slot, held.now + held.delay if held.delay else float(m.core.taken + held.delay_rows)
         )
 
 
@@ -335,7 +335,7 @@ def _learn(m: Handle, label: float, weight: float, position: int) -> int:
         event.expected = (
             expected if expected == expected else m.head.signal(m, teaching.standardised(m, target))
         )
-        waiting.schedule(m, slot, held.now + held.delay)
+        waiting.schedule(m, waiting.ARRIVALS, slot, held.now + held.delay)
     elif is_usable:
         labels.count_label(m, target, expected, weight)
     teaching.finish(m)

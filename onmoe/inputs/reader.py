@@ -102,7 +102,7 @@ class Reader:
             key = self.key(name)
             return b"".join([_pack(key, *reading) for reading in values.of_number(value)])
         readings = values.of_text(value, self.numerals_are_names)
-        if name == self.time:
+        if name == self.time and not isinstance(readings, datetime.date):
             values.instant(f"The time {name!r}", value)
         if isinstance(readings, list):
             return self._of_text(name, value, self.texts, readings)

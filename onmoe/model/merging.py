@@ -13,6 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from onmoe.core import batch, pool
+from onmoe.core.events import waiting
 from onmoe.core.gates.gaussian import MEAN
 from onmoe.core.series.series import FOUND, MOST_FOUND, SHORT
 from onmoe.inputs import targets
@@ -45,7 +46,7 @@ def check(model: Model, name: str) -> None:
             f"{name} cannot be merged: it has time= and is no regressor with series=, so its "
             "histories depend on all rows in their order"
         )
-    if state.count("waiting", "pending") > state.count("waiting", "arrivals"):
+    if (state["events"]["state"] == waiting.OPEN).any():
         raise ValueError(f"{name} cannot be merged: events wait in it for their labels")
 
 

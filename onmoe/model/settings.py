@@ -155,6 +155,6 @@ class Settings:
             "series": {
                 "columns": columns + [0] * (MAX_COLUMNS - len(columns)),
                 "column_count": len(columns),
-                "is_sought": bool(columns) or (is_one_series and not self.delay_rows),
+                "is_possible": bool(columns) or (is_one_series and not self.delay_rows),
             },
         }

@@ -10,6 +10,7 @@ import numpy as np
 from river.utils.pretty import print_table
 
 from onmoe.core import changes
+from onmoe.core.events import waiting
 from onmoe.core.gates import gaussian, routing
 from onmoe.extras import need
 from onmoe.inputs import values
@@ -196,7 +197,7 @@ def summary(model: Model) -> Summary:
         ]
         return Summary(
             *(
-                state.count("core", "taken") - state.count("waiting", "arrivals"),
+                state.count("core", "taken") - int(np.isin(state["events"]["state"], (waiting.HELD, waiting.MATURING)).sum()),
                 state.count("features", "count"),
                 found,
                 experts,

@@ -57,7 +57,7 @@ STATE = {
     "declared": ("i8", derived.MAX_KEYS),  # a bit for each fact of each key
 }
 SETTINGS = {
-    "stream_facts": 27,
+    "stream_facts": 9,
     "key_facts": ~(1 << PENDING | 1 << ROWS),
     "fast_rate": 0.15,
     "slow_rate": 0.003,

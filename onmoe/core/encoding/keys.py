@@ -29,13 +29,15 @@ CANDIDATE = record(
     second="i4",
     rows="f8",
     repeats="f8",
+    marks="i8",  # a bit for each value, by its hash
+    values="f4",  # how many are set
     evidence="f4",
     control="f4",  # the evidence for similar values
     novelty="f4",  # recent share of values that were new
     similar=("f4", SIMILAR),
 )
 STATE = {"candidates": "i8", "count": "i8"}
-SETTINGS = {"conviction": 12.0, "most_with_pairs": 7}  # nats
+SETTINGS = {"conviction": 12.0, "most_with_pairs": 5}  # nats
 ARRAYS = {
     "candidates": saved(CANDIDATE, MAX_CANDIDATES),
     "chosen": saved("i4", derived.MAX_KEYS),
@@ -155,7 +157,9 @@ def try_candidates(m: Handle, target: float) -> int:
             continue
         trial, tag = m.trials[(identity >> 5) & (TRIALS - 1)], (identity >> 32) & 0xFFFFFFFF
         repeated = trial.tag == tag
-        candidate.rows += 1
+        mark = 1 << (identity >> 20 & 63)
+        candidate.values += candidate.marks & mark == 0
+        candidate.rows, candidate.marks = candidate.rows + 1, candidate.marks | mark
         candidate.repeats += repeated
         candidate.novelty += (1 - repeated - candidate.novelty) / min(candidate.rows, 100)
         if repeated and not candidate.source:
@@ -170,7 +174,7 @@ def try_candidates(m: Handle, target: float) -> int:
 
 @inlined
 def _is_convincing(m: Handle, candidate: Record) -> bool:
-    varied = candidate.rows - candidate.repeats >= LEAST_VALUES
+    varied = candidate.values >= LEAST_VALUES
     on_clock = m.clock.column != 0
     if on_clock and varied and candidate.kind == TEXT and not m.series.step:
         return candidate.repeats >= LEAST_REPEATS

@@ -2,7 +2,7 @@
 
 Each is a record and a run of 16-bit words (see `packing.py`). Events and notes are two lists in
 the order that they were served, which is also the order of their words. Labels that `replay`
-holds back wait on a heap until they are due.
+holds back wait on a heap until they are due, and events that are yet to mature on another.
 """
 
 import numpy as np
@@ -20,6 +20,7 @@ HELD = 3  # `replay` has its label, which has not arrived
 MATURING = 4  # its label has arrived and is in the histories, but members must wait
 TAUGHT = 5  # members have learned it, but histories must wait
 EVENTS, NOTES = range(2)  # lists
+ARRIVALS, MATURITIES = range(2)  # queues
 
 EVENT = record(
     key="i8",  # a digest of its id, or for a note of its row; 0 if it is not in the index
@@ -37,16 +38,15 @@ EVENT = record(
     context="u1",
     state="u1",
 )
-ARRIVAL = record(due="f8", serial="i8", slot="i4")
+DUE = record(due="f8", serial="i8", slot="i4")
 STATE = {
     "first": ("i8", 2),  # of each list, plus one
     "last": ("i8", 2),
     "lengths": ("i8", 2),
     "used": "i8",  # slots that have ever been
     "free": "i8",
-    "unripe": "i8",  # the first event that has not matured, plus one
     "pending": "i8",  # OPEN or HELD
-    "arrivals": "i8",
+    "queued": ("i8", 2),
     "end": "i8",
     "live_words": "i8",
     "widest": "i8",  # cells
@@ -54,24 +54,24 @@ STATE = {
 ARRAYS = {
     "events": saved(EVENT, "events"),
     "event_words": saved("u2", "event_words"),
-    "arrivals": saved(ARRIVAL, "arrivals"),
+    "queues": saved(DUE, 2, "queued"),
     "event_index": scratch("i4", lambda s: index.length(s.events)),
 }
 GROWS = {
     "events": Growth(0, 4, most=MAX_EVENTS, large=1 << 15),
     "event_words": Growth(0, 4, most=MAX_WORDS, large=1 << 21),
-    "arrivals": Growth(0, 4, large=1 << 15),
+    "queued": Growth(0, 4, large=1 << 15),
 }
 
 
 def check(a: Arrays) -> None:
     held, events = a.waiting, a.events
     within("the count of events", held["used"], 0, len(events))
-    within("the count of held labels", held["arrivals"], 0, len(a.arrivals))
+    within("the count of held labels", held["queued"], 0, a.sizes.queued)
     within("the end of the events' words", held["end"], 0, len(a.event_words))
     within("the widest event", held["widest"], 0, a.sizes.most_cells)
-    within("a held label's event", a.arrivals["slot"], 0, max(held["used"] - 1, 0))
-    ends = np.r_[held["first"], held["last"], held["free"], held["unripe"]]
+    within("a held label's event", a.queues["slot"], 0, max(held["used"] - 1, 0))
+    ends = np.r_[held["first"], held["last"], held["free"]]
     for links in ends, events["before"], events["after"]:
         within("a link between events", links, 0, held["used"])
     state = events["state"][: held["used"]]
@@ -88,7 +88,6 @@ def check(a: Arrays) -> None:
     free = np.flatnonzero(state == FREE) + 1
     linked = np.sort(np.r_[held["free"], events["after"][free - 1]])
     require(linked == np.r_[0, free], "a free event is in use")
-    require(not held["unripe"] or state[held["unripe"] - 1] > NOTE, "no event is to mature next")
     for states, count in (
         (HELD, a.core["labels"]),
         ((MATURING, TAUGHT), a.classification["arrived"]),
@@ -104,7 +103,7 @@ def plan_room(m: Handle, words: int) -> bool:
     if count >= MAX_EVENTS or held.live_words + words > MAX_WORDS - MAX_WORDS // 8:
         return False
     m.wanted.events = need(m, max(count + 1, 64), len(m.events))
-    m.wanted.arrivals = need(m, max(held.arrivals + 1, 64), len(m.arrivals))
+    plan_queues(m)
     if held.end + words > size:
         # Little slack in a large store saves memory, and much in a small one saves time.
         slack = max(held.live_words // 16, min(held.live_words, 1 << 20), 4096)
@@ -113,6 +112,12 @@ def plan_room(m: Handle, words: int) -> bool:
         else:
             m.wanted.event_words = need(m, held.end + words, size)
     return True
+
+
+@inlined
+def plan_queues(m: Handle) -> None:
+    wanted = max(m.waiting.queued[ARRIVALS] + 1, m.waiting.queued[MATURITIES] + 1, 64)
+    m.wanted.queued = need(m, wanted, m.queues.shape[1])
 
 
 @inlined
@@ -152,8 +157,6 @@ def add(m: Handle, key: int, state: int, length: int) -> int:
     held.lengths[which] += 1
     held.end, held.live_words = held.end + length, held.live_words + length
     held.pending += state in (OPEN, HELD)
-    if which == EVENTS and not held.unripe:
-        held.unripe = slot + 1
     if key:
         earlier = find(m, key)  # only the latest note of a row can be found by its digest
         if earlier >= 0:
@@ -177,7 +180,6 @@ def remove(m: Handle, slot: int) -> None:
         m.events[event.after - 1].before = event.before
     else:
         held.last[which] = event.before
-    held.unripe = event.after if held.unripe == slot + 1 else held.unripe
     held.lengths[which] -= 1
     held.live_words -= event.length
     held.pending -= event.state in (OPEN, HELD)
@@ -185,30 +187,41 @@ def remove(m: Handle, slot: int) -> None:
 
 
 @inlined
-def _is_sooner(arrivals: np.ndarray, one: int, due: float, serial: int) -> bool:
-    return arrivals[one].due < due or (arrivals[one].due == due and arrivals[one].serial < serial)
+def _is_sooner(heap: np.ndarray, one: int, due: float, serial: int) -> bool:
+    return heap[one].due < due or (heap[one].due == due and heap[one].serial < serial)
 
 
 @kernel
-def schedule(m: Handle, slot: int, due: float) -> None:
-    arrivals, at, serial = m.arrivals, m.waiting.arrivals, m.events[slot].serial
-    m.waiting.arrivals += 1
-    while at and not _is_sooner(arrivals, (at - 1) >> 1, due, serial):
-        arrivals[at] = arrivals[(at - 1) >> 1]
+def schedule(m: Handle, queue: int, slot: int, due: float) -> None:
+    heap, at, serial = m.queues[queue], m.waiting.queued[queue], m.events[slot].serial
+    m.waiting.queued[queue] += 1
+    while at and not _is_sooner(heap, (at - 1) >> 1, due, serial):
+        heap[at] = heap[(at - 1) >> 1]
         at = (at - 1) >> 1
-    arrivals[at].due, arrivals[at].serial, arrivals[at].slot = due, serial, slot
+    heap[at].due, heap[at].serial, heap[at].slot = due, serial, slot
 
 
 @kernel
-def pop_arrival(m: Handle) -> None:
-    arrivals, at, count = m.arrivals, 0, m.waiting.arrivals - 1
-    m.waiting.arrivals = count
+def next_due(m: Handle, queue: int, by: float) -> int:
+    """The first event of a queue if it is due by then, else -1. Those that have gone are dropped."""
+    heap = m.queues[queue]
+    while m.waiting.queued[queue] and heap[0].due <= by:
+        event = m.events[heap[0].slot]
+        if event.serial == heap[0].serial and event.state != FREE:
+            return heap[0].slot
+        pop(m, queue)
+    return -1
+
+
+@kernel
+def pop(m: Handle, queue: int) -> None:
+    heap, at, count = m.queues[queue], 0, m.waiting.queued[queue] - 1
+    m.waiting.queued[queue] = count
     while 2 * at + 1 < count:
         child = 2 * at + 1
-        child += child + 1 < count and _is_sooner(
-            arrivals, child + 1, arrivals[child].due, arrivals[child].serial
-        )
-        if not _is_sooner(arrivals, child, arrivals[count].due, arrivals[count].serial):
+        if child + 1 < count and _is_sooner(heap, child + 1, heap[child].due, heap[child].serial):
+            child += 1
+        if not _is_sooner(heap, child, heap[count].due, heap[count].serial):
             break
-        arrivals[at], at = arrivals[child], child
-    arrivals[at] = arrivals[count]
+        heap[at], at = heap[child], child
+    heap[at] = heap[count]

@@ -20,12 +20,13 @@ HEAD = "regression"
 STATE = {
     "key": "i8",  # 0 for none
     "slot": "i8",
-    "targets": ("f8", 2),  # of an older and a newer row to compare with
     "lowest": "f8",
     "highest": "f8",
     "last": "f8",
 }
-ARRAYS = {"anchor_trials": saved(record(gaps=("f8", 2), closeness="f8"), CANDIDATES)}
+# Of an older and a newer row to compare with
+TRIAL = record(gaps=("f8", 2), targets=("f8", 2), renewals="f8", closeness="f8")
+ARRAYS = {"anchor_trials": saved(TRIAL, CANDIDATES)}
 
 
 @inlined
@@ -53,22 +54,21 @@ def observe(m: Handle, target: float) -> bool:
     held.lowest = min(held.lowest, target) if learned else target
     held.highest = max(held.highest, target) if learned else target
     renewed = learned & (learned - 1) == 0 or learned & 4095 == 0
-    change = abs(target - held.targets[0])
     for i in range(m.work.values):
         slot, gap = m.values[i].slot, target - m.values[i].value
-        if not 0 <= slot < CANDIDATES or m.tracked[slot].origin != features.GIVEN:
+        if not (0 <= slot < CANDIDATES and m.tracked[slot].numeric):
             continue
-        trial, key = m.anchor_trials[slot], m.tracked[slot].key
-        if change > 0 and learned > 2:
-            trial.closeness += (
-                (abs(gap - trial.gaps[0]) < CLOSE * change) - trial.closeness
-            ) * RATE
+        trial, feature = m.anchor_trials[slot], m.tracked[slot]
+        change = abs(target - trial.targets[0])
+        if change > 0 and trial.renewals > 1 and feature.origin == features.GIVEN:
+            is_close = abs(gap - trial.gaps[0]) < CLOSE * change
+            trial.closeness += (is_close - trial.closeness) * RATE
         if held.key == 0 and trial.closeness > ADOPTED:
-            held.key, held.slot, held.last = key, slot, m.values[i].value
-        elif held.key == key and trial.closeness < RELEASED:
+            held.key, held.slot, held.last = feature.key, slot, m.values[i].value
+        elif held.key == feature.key and trial.closeness < RELEASED:
             held.key = 0
-        if renewed:
+        if renewed or trial.renewals < 2:
             trial.gaps[0], trial.gaps[1] = trial.gaps[1], gap
-    if renewed:
-        held.targets[0], held.targets[1] = held.targets[1], target
+            trial.targets[0], trial.targets[1] = trial.targets[1], target
+            trial.renewals += 1
     return held.key != before

@@ -19,9 +19,9 @@ from onmoe.jit.lanes import block_count, blocks, spread
 NEEDS, COST = "memory", 0.2
 WEIGHT, CLOCK_WEIGHT = 0.05, ByHead(0.2, 0.1)
 SETTINGS = {
-    "rate": ByHead(0.3, 0.08),
+    "rate": ByHead(0.5, 0.12),
     "damping": ByHead(0.5, 1.0),
-    "most_squares": 2000.0,  # so that it never stops following
+    "most_squares": 20000.0,  # so that it never stops following
 }
 ARRAYS = {
     "adagrad_weights": saved("f4", "input_rows", "outputs"),

@@ -135,7 +135,8 @@ def _compete(
 def learn(m: Handle, seat: int, target: float, weight: float) -> None:
     held, disorder, place = m.routed, m.coverage.disorder, sample.choose_place(m)
     is_awake = pool.is_awake(m, seat)
-    if place >= 0 or m.work.reached or is_awake or chance.uniform(m) < ASLEEP_SHARE:
+    is_routed = m.pool.seated[pool.LONG_TERM] & ~m.pool.asleep != 0  # for this or another member
+    if place >= 0 or is_routed or chance.uniform(m) < ASLEEP_SHARE:
         routing.route_current(m)
         if is_awake and not pool.is_consulted(m, seat):
             _ask(m, NOW, m.work.reached)

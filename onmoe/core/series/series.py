@@ -10,7 +10,7 @@ import numpy as np
 
 from onmoe.core import chance, index
 from onmoe.core.batch import CATEGORY
-from onmoe.core.calendar import DAY, month_number
+from onmoe.core.calendar import DAY, day_of_month, month_number
 from onmoe.core.parts import Arrays, Growth, Record, need, record, require, saved, scratch, within
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
@@ -21,7 +21,8 @@ MONTH, WEEK, YEAR = 30.436875 * DAY, 7 * DAY, 364 * DAY
 SHORT, FOUND, LONG = range(SEASONS := 3)  # FOUND is a period that the calendar does not suggest
 MOST_SLOTS, MOST_FOUND = 364, 48
 ABSENT = np.float32(3e38)
-GAP_RATE = 1 / 32
+GAP_RATE = 1 / 128
+TRIAL_GAPS = 64  # a stream that is not one series by then is one of events
 
 SERIES = record(
     key="i8",
@@ -39,6 +40,7 @@ SERIES = record(
 STATE = {
     "columns": ("i8", MAX_COLUMNS),  # from the parameters, as the next two are
     "column_count": "i8",
+    "is_possible": "i8",
     "is_sought": "i8",
     "count": "i8",
     "step": "f8",  # in seconds; 0 while there is none
@@ -62,6 +64,10 @@ ARRAYS = {
     "series_rows": scratch("i4", "series"),  # where in its batch each was first seen
 }
 GROWS = {"series": Growth(0, 8, most=MAX_SERIES, large=1 << 12), "lags": Growth(0, 1)}
+
+
+def start(a: Arrays, _: np.random.Generator) -> None:
+    a.series["is_sought"] = a.series["is_possible"]
 
 
 def check(a: Arrays) -> None:
@@ -117,25 +123,35 @@ def enter(m: Handle) -> bool:
     gap, own.latest = time - own.latest, max(own.latest, time)
     if not own.has_value:
         own.origin = own.latest
+    if gap > 27 * DAY and (held.step == 0 or held.months or held.coarser > 0.9):
+        gap = _in_mean_months(gap, time)
     return gap >= 0 and _weigh_gap(m, gap)
 
 
 @inlined
+def _in_mean_months(gap: float, time: float) -> float:
+    """Months differ in length. Four weeks are one only from a day to the same, or at its end."""
+    months = round(gap / MONTH)
+    is_weeks = gap % WEEK == 0 and day_of_month(time) != day_of_month(time - gap) < 28
+    return months * MONTH if abs(gap / MONTH - months) < 0.12 and not is_weeks else gap
+
+
+@inlined
 def _weigh_gap(m: Handle, gap: float) -> bool:
+    """All series have a gap at once on a holiday, so shares are taken over many steps."""
     held, is_named = m.series, m.series.column_count > 0
     if gap == 0 and is_named:
         return False
-    held.gaps += 1
-    rate, step = max(1 / held.gaps, GAP_RATE), held.step if held.step else held.least_gap
-    is_even = (
-        gap > 0 and (step == 0 or abs(gap / step - round(gap / step)) < 0.1) and gap > 0.75 * step
-    )
+    held.gaps += 1 / held.count
+    rate = max(1 / held.gaps, GAP_RATE) / held.count
+    step = held.step if held.step else held.least_gap
+    is_even = gap > 0.75 * step and (step == 0 or abs(gap / step - round(gap / step)) < 0.1)
     held.uneven += ((not is_even) - held.uneven) * rate
     held.finer += ((0 < gap < 0.75 * held.step) - held.finer) * rate
     held.coarser += ((gap > 1.5 * step > 0) - held.coarser) * rate
-    if gap > 0 and (gap < held.least_gap or held.least_gap == 0 or held.gaps % 16 == 0):
-        held.least_gap = gap
+    held.least_gap = gap if gap > 0 and not 0 < held.least_gap < gap else held.least_gap
     if not is_named and (held.uneven > 0.3 or held.gaps < 3 or held.coarser > 0.7):
+        held.is_sought = held.gaps < TRIAL_GAPS
         return _adopt(m, 0.0) if held.step else False
     if held.step == 0:
         return (is_named or held.uneven < 0.1) and _adopt(m, held.least_gap)
@@ -147,17 +163,8 @@ def _weigh_gap(m: Handle, gap: float) -> bool:
 def _adopt(m: Handle, gap: float) -> bool:
     """Take a gap for the step, and the calendar's seasons for it. Zero says that there is none."""
     held, months = m.series, round(gap / MONTH)
-    held.months = (
-        months if months in (1, 2, 3, 4, 6, 12) and abs(gap / MONTH - months) < 0.09 else 0
-    )
-    days = round(gap / DAY)
-    step = (
-        held.months * MONTH
-        if held.months
-        else days * DAY
-        if abs(gap - days * DAY) < 0.05 * gap
-        else gap
-    )
+    held.months, days = months * (gap == months * MONTH), round(gap / DAY)
+    step = days * DAY if abs(gap - days * DAY) < 0.05 * gap and not held.months else gap
     held.step, held.epoch, held.finer, held.coarser = step, (held.epoch + 1) & 0x3FFF, 0.0, 0.0
     if step == 0:
         return True
