@@ -10,7 +10,7 @@ from typing import Any
 from onmoe import MoEClassifier, MoERegressor
 from onmoe.cli.options import Learning
 from onmoe.inputs.durations import seconds_in
-from onmoe.runtime.job import Estimator, task_of
+from onmoe.runtime.job import Estimator, notes_of, task_of
 from streams.readers.base import find, folded
 
 
@@ -70,6 +70,7 @@ def check_agrees(
             raise ValueError(f"--{flag} cannot change for a saved model: {path} has {kept}")
     if options.fast and model.memory:
         raise ValueError(f"--fast cannot change for a saved model: {path} was made without it")
+    names += map(str, [settings.time, notes_of(model).get("id")])
     if added := set(names_in(categorical, names)) - set(names):
         raise ValueError(
             f"--categorical cannot change for a saved model: {path} lacks {min(added)}"
@@ -80,4 +81,6 @@ def _meaning(name: str, value: Any) -> Any:
     """The same for two spellings of one value."""
     if name in ("delay", "timeout") and isinstance(value, str | datetime.timedelta):
         return "seconds", seconds_in(name, value)
-    return folded(str(value)) if name in ("time", "timeout_label") and type(value) is str else value
+    if name == "timeout_label" and value is not None:
+        return label_in(str(value))
+    return folded(str(value)) if name == "time" else value

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from onmoe.core import step
+from onmoe.core.batch import RESULT
 from onmoe.model import runs
 from onmoe.model.model import Model
 from onmoe.model.runs import Answers
@@ -82,7 +83,7 @@ def joined(parts: Sequence[Answers]) -> Answers:
         return parts[0]
     n_classes = max(part.probabilities.shape[1] for part in parts)
     return Answers(
-        np.concatenate([part.results for part in parts]),
+        np.frombuffer(b"".join([part.results.tobytes() for part in parts]), RESULT),
         np.concatenate([widened(part.probabilities, n_classes) for part in parts]),
         np.concatenate([part.quantiles for part in parts]),
     )

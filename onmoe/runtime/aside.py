@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 Result = TypeVar("Result")
+_NICENESS = 10  # Behind the requests, yet not starved on a busy machine.
 
 
 def start(work: Callable[[], Result]) -> Callable[[], Result]:
@@ -54,7 +55,7 @@ def _work(work: Callable[[], Any], pipe: int) -> NoReturn:
         # Should the parent be killed, its successor needs the port and the lock.
         os.closerange(3, pipe)
         os.closerange(pipe + 1, os.sysconf("SC_OPEN_MAX"))
-        os.nice(19)
+        os.nice(_NICENESS)
         try:
             outcome: tuple[Any, Exception | None] = work(), None
         except Exception as error:

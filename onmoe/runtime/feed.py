@@ -15,7 +15,7 @@ from onmoe.runtime.lines import Lines, dicts, without
 from onmoe.runtime.position import Position
 from streams import BadRow, Stream
 
-ROW, LABEL, REPEAT = range(3)  # What a line is.
+ROW, QUERY, LABEL, REPEAT = range(4)  # What a line is.
 
 
 @dataclass
@@ -44,6 +44,8 @@ class Feed:
         self._stream, self._label_time, self._skips = stream, label_time, skips
         self.skipped = self.repeated = self.unmatched = 0
         self._settings = settings = job.engine.settings
+        # A pipe's row without a label may ask about the future, so it must not move the clock.
+        self._has_queries = stream.live and settings.time is not None
         # A label may come with its time, unless that is all that any row has.
         others = {*stream.columns, *job.model.columns} - {stream.id, label_time, settings.time}
         self._no_features = {settings.time} if others else set()
@@ -53,7 +55,8 @@ class Feed:
         served, X = Served(), without(lines.X, [self._stream.id, self._label_time])
         ids, runs = [None] * len(lines), [(ROW, len(lines))]
         marks: list[int] = []
-        if self._stream.id is not None and self._ids_matter(lines, X):
+        has_queries = self._has_queries and lines.y.null_count
+        if has_queries or (self._stream.id is not None and self._ids_matter(lines, X)):
             ids, rows, labels = ids_of(lines, self._stream.id), dicts(X), lines.y.to_pylist()
             kinds, marks = self._sort_out(ids, rows, labels)
             runs = [(kind, len(list(run))) for kind, run in itertools.groupby(kinds)]
@@ -62,7 +65,21 @@ class Feed:
         waiting, label_times = self._waiting_ids(lines, ids), self._label_times(lines)
         for kind, length in runs:
             start, stop = served.end, served.end + length
-            if kind == ROW:
+            is_alone = (
+                runs[1:]
+                and length == 1
+                and kind in (ROW, QUERY)
+                and waiting
+                and waiting[start] is not None
+            )
+            if (
+                is_alone
+                and isinstance(X, list)
+                and (one := self.job.serve_one(X[start], waiting[start]))
+            ):
+                served.parts.append(one)
+                served.places.append(start)
+            elif kind in (ROW, QUERY):
                 self._serve(features, waiting, label_times, range(start, stop), served)
                 if served.refusal:
                     break
@@ -90,7 +107,7 @@ class Feed:
         kinds, marks, seen = [], [], set()
         waits: dict[int, bool] = {}
         for id, x, y in zip(ids, rows, labels, strict=True):
-            kind, mark = ROW, 0
+            kind, mark = QUERY if self._has_queries and y is None else ROW, 0
             if id is not None:
                 key, is_bare = values.id_key(id), x.keys() <= self._no_features
                 if self._stream.live and not is_bare:
@@ -150,7 +167,8 @@ class Feed:
             served.end = rows.stop
 
     def _check(self, lines: Lines, label_times: Any, ids: list | None) -> Checked:
-        checked, clock = self.job.check(lines.X, lines.y, label_times, ids), self.job.clock
+        y = None if self._has_queries and lines.y.null_count else lines.y
+        checked, clock = self.job.check(lines.X, y, label_times, ids), self.job.clock
         is_in_order = self._stream.live and self._settings.series_columns and clock.is_set
         if is_in_order and np.any(checked.times + clock.shift <= clock.now - clock.delay):
             raise ValueError(

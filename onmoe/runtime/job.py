@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from onmoe import MoEClassifier, MoERegressor
 from onmoe.core import step
+from onmoe.core.batch import RESULT
 from onmoe.inputs import batches, targets, values
 from onmoe.model import runs
 from onmoe.model.runs import Answers
@@ -216,7 +217,8 @@ class Job:
             margins = max(details, default=0.0), math.nan, math.nan
         else:
             prediction, details = self.engine.quantiles_one(x, self._levels, id)
-            margins = 0.0, min(details[-2], prediction), max(details[-1], prediction)
+            ends = details[-2:] if self.wanted.intervals else (math.nan, math.nan)
+            margins = 0.0, min(ends[0], prediction), max(ends[1], prediction)
         self._note(
             x,
             0 if id is None else values.id_key(id),
@@ -225,6 +227,20 @@ class Job:
             (*margins, *self._assess_one(x)),
         )
         return prediction, details
+
+    def serve_one(self, x: dict, id: Hashable) -> Answers | None:
+        """As `check` and `run` for one event, and much quicker; None if it takes those."""
+        if self._assesses_all or self.scorer.rivals or self._series:
+            return None
+        try:
+            prediction, details = self.predict_one(x, id)
+        except (TypeError, ValueError):
+            return None
+        is_classifier = self.engine.is_classifier
+        probability = max(details, default=0.0) * is_classifier
+        results = np.array([(prediction, probability, *UNASSESSED)], RESULT)
+        given, none = np.array([details]), np.zeros((1, 0))
+        return Answers(results, *((given, none) if is_classifier else (none, given)))
 
     def learn_one(self, x: dict, y: Any) -> None:
         """Learn a row at once, and score what would have been served for it."""

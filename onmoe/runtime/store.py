@@ -53,7 +53,7 @@ class Store:
         finally:
             self._lock.release()
 
-    def load(self, ready: Callable[[Estimator], object] = id) -> Estimator | None:
+    def load(self, ready: Callable[[Estimator], object] = lambda _: None) -> Estimator | None:
         """The model that is there, with its journal's requests. `ready` is shown it first."""
         model = onmoe.load(self.name) if self.path.exists() else None
         if mark := notes_of(model).get("journal"):

@@ -128,11 +128,19 @@ def test_silence_is_learned_and_scored_as_the_timeout_label(cli, payments):
     assert cli(f"run - {flags}", stdin=as_lines(blanks).encode()).json["expired"] == model.n_expired
 
 
+@pytest.mark.parametrize("flags", ["", "--intervals --quantiles 0.5"])
+def test_a_regressors_events_are_answered_alike_alone_and_together(cli, payments, flags):
+    lines = as_lines(interleaved([row | {"y": row["amount"] + 1} for row in payments(150)]))
+    line = f"run - --id key --target y --task regression {flags}"
+    assert cli(line, stdin=lines).out == cli(line, stdin=lines.encode()).out != ""
+
+
 def test_a_timeout_label_is_of_the_labels_own_kind(cli, payments):
     for spell, given in (str, "0"), (bool, "false"):
         Path("d.jsonl").write_text(as_lines(row | {"y": spell(row["y"])} for row in payments(50)))
         cli(f"run d.jsonl --time at --timeout 1h --timeout-label {given} --save m")
         assert list(map(repr, onmoe.load("m").classes)) == [repr(spell(0)), repr(spell(1))]
+        assert cli(f"run d.jsonl --resume m --timeout-label {given}").status == 0
 
 
 def test_labels_may_come_in_a_later_file(cli, write, payments, read):

@@ -51,6 +51,14 @@ def test_a_pipe_that_goes_back_in_time_is_refused(cli, write, shops):
     assert "row 21" in piped.error and "time order" in piped.error
 
 
+def test_a_pipe_may_ask_about_the_future(cli, write, shops):
+    rows = shops(60)
+    asking = [*rows[:200], *(row | {"y": None} for row in rows[200:]), *rows[200:]]
+    result = cli(f"run - {SERIES} --json", stdin=write("d.csv", asking).read_bytes()).json
+    plain = cli(f"run {SERIES} --json", write("d.csv", rows)).json
+    assert (result["rows"], result["no_change"]) == (400, pytest.approx(plain["no_change"]))
+
+
 def test_a_forecast_is_the_models(cli, write, shops):
     cli(f"run {SERIES} --save m", write("d.csv", shops()))
     written = pd.read_csv(io.StringIO(cli("forecast m --steps 7 --quantiles 0.5 --intervals").out))

@@ -92,6 +92,13 @@ def test_a_journal_is_not_applied_to_another_model_or_checkpoint(tmp_path):
             store.load()
 
 
+def test_what_a_kill_has_left_of_a_save_is_removed(tmp_path):
+    for name in ".m.0123abcd.tmp", "..m.0123abcd.tmp.4567cdef.tmp", ".m.mine.tmp":
+        (tmp_path / name).touch()
+    with Store(tmp_path / "m"):
+        assert [path.name for path in tmp_path.glob("*.tmp")] == [".m.mine.tmp"]
+
+
 def test_a_run_takes_in_a_killed_servers_journal(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with until_killed(tmp_path / "m") as (service, _):

@@ -310,7 +310,9 @@ class Training:
         if "rivals" in result and self.job.seconds:
             result["learner_rows_per_second"] = read / self.job.seconds
         file = sys.stderr if self.writer and self.writer.to_stdout else sys.stdout
-        terminal.show(result, file) if not run.json else print(json.dumps(result), file=file)
+        terminal.show(result, file) if not run.json else print(
+            json.dumps(result, default=str), file=file
+        )
         if run.report:
             from onmoe.report import page
 

@@ -89,7 +89,7 @@ class Scores:
 
     def add_recent(self, name: str, values: np.ndarray) -> None:
         """Take values into a mean that fades."""
-        kept = values[-20 * RECENT_ROWS :]
+        kept = np.minimum(values[-20 * RECENT_ROWS :], 1e100)  # Infinity would never fade.
         fading = np.exp(np.arange(-len(kept), 1) / RECENT_ROWS)
         total, weight = self._recent.get(name, (0.0, 0.0))
         self._recent[name] = [
