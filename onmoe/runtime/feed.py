@@ -10,7 +10,7 @@ from onmoe.errors import TooManyClasses
 from onmoe.inputs import values
 from onmoe.model.runs import Answers
 from onmoe.runtime import retries
-from onmoe.runtime.job import Checked, Job
+from onmoe.runtime.job import Checked, Job, notes_of
 from onmoe.runtime.lines import Lines, dicts, without
 from onmoe.runtime.position import Position
 from streams import BadRow, Stream
@@ -30,6 +30,11 @@ class Served:
     refusal: Exception | None = None
     end: int = 0
 
+    def add(self, rows: range, answers: Answers) -> None:
+        self.places += rows
+        self.parts.append(answers)
+        self.end = rows.stop
+
 
 def ids_of(lines: Lines, column: Any) -> list:
     """Whole numbers are ints, although a table holds them as floats."""
@@ -42,17 +47,18 @@ class Feed:
     def __init__(self, job: Job, stream: Stream, label_time: str | None, skips: bool) -> None:
         self.job, self.position = job, Position()
         self._stream, self._label_time, self._skips = stream, label_time, skips
+        self._unused = {stream.id, label_time, notes_of(job.model).get("label_time")}
         self.skipped = self.repeated = self.unmatched = 0
         self._settings = settings = job.engine.settings
         # A pipe's row without a label may ask about the future, so it must not move the clock.
         self._has_queries = stream.live and settings.time is not None
         # A label may come with its time, unless that is all that any row has.
-        others = {*stream.columns, *job.model.columns} - {stream.id, label_time, settings.time}
+        others = {*stream.columns, *job.model.columns} - {*self._unused, settings.time}
         self._no_features = {settings.time} if others else set()
 
     def take(self, lines: Lines) -> Served:
         """Run these lines in order, as far as the first that is refused."""
-        served, X = Served(), without(lines.X, [self._stream.id, self._label_time])
+        served, X = Served(), without(lines.X, self._unused)
         ids, runs = [None] * len(lines), [(ROW, len(lines))]
         marks: list[int] = []
         has_queries = self._has_queries and lines.y.null_count
@@ -65,21 +71,7 @@ class Feed:
         waiting, label_times = self._waiting_ids(lines, ids), self._label_times(lines)
         for kind, length in runs:
             start, stop = served.end, served.end + length
-            is_alone = (
-                runs[1:]
-                and length == 1
-                and kind in (ROW, QUERY)
-                and waiting
-                and waiting[start] is not None
-            )
-            if (
-                is_alone
-                and isinstance(X, list)
-                and (one := self.job.serve_one(X[start], waiting[start]))
-            ):
-                served.parts.append(one)
-                served.places.append(start)
-            elif kind in (ROW, QUERY):
+            if kind in (ROW, QUERY):
                 self._serve(features, waiting, label_times, range(start, stop), served)
                 if served.refusal:
                     break
@@ -143,8 +135,11 @@ class Feed:
     def _serve(
         self, lines: Lines, ids: list, label_times: Any, rows: range, served: Served
     ) -> None:
-        """Halve the rows until a bad one stands alone."""
-        where = slice(rows.start, rows.stop)
+        """Predict some of the lines. If they are refused, halve them until a bad one is alone."""
+        where, id = slice(rows.start, rows.stop), ids[rows.start] if ids else None
+        is_lone_event = len(rows) == 1 and id is not None and isinstance(lines.X, list)
+        if is_lone_event and (answers := self.job.serve_one(lines.X[rows.start], id)):
+            return served.add(rows, answers)
         try:
             due = None if label_times is None else label_times[where]
             checked = self._check(lines[where], due, ids[where] or None)
@@ -162,9 +157,7 @@ class Feed:
                 place = f"{self._stream.name}, row {lines.numbers[rows.start]:,}"
                 served.refusal = BadRow(f"{place}: {error}", "skip_bad_rows")
         else:
-            served.parts.append(self.job.run(checked))
-            served.places += rows
-            served.end = rows.stop
+            served.add(rows, self.job.run(checked))
 
     def _check(self, lines: Lines, label_times: Any, ids: list | None) -> Checked:
         y = None if self._has_queries and lines.y.null_count else lines.y

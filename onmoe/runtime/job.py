@@ -92,6 +92,7 @@ class Job:
         """Events go on waiting, and the baselines keep what they know."""
         self.scorer.settle()
         self.scorer.scores = Scores(self.engine, {})
+        self.scorer.history = self.scorer.history and History(0)
 
     @property
     def scores(self) -> Scores:
@@ -116,23 +117,24 @@ class Job:
 
         A row with a label, which is not null in the Arrow array `y`, is replayed and has no id.
         """
-        rows, has_labels = (
-            batches.read(X, self.engine.reader),
-            y is not None and y.null_count < len(y),
-        )
-        weights = y.is_valid().to_numpy(zero_copy_only=False) if has_labels else np.zeros(len(X))
+        rows, times = batches.read(X, self.engine.reader), np.zeros(len(X))
+        has_labels = y is not None and y.null_count < len(y)
         is_replay = has_labels or (y is not None and (ids is None or None in ids))
-        times = np.zeros(len(X))
         if self.clock.column is not None:
-            occurs = [is_replay or id is not None for id in ids] if ids else [is_replay] * len(X)
-            times = self._check_times(rows, np.array(occurs), label_times)
-        if not is_replay:
-            return Checked(X, runs.prepare(self.engine, rows, step.PREDICT, ids=ids), None, times)
-        filled = pa.chunked_array([y.fill_null(y.drop_null()[0])]) if has_labels else weights
+            occurs = True if is_replay else np.array([id is not None for id in ids or [None]])
+            times = self._check_times(rows, np.broadcast_to(occurs, len(X)))
+        if not has_labels:
+            mode, zeros = step.REPLAY if is_replay else step.PREDICT, np.zeros(len(X))
+            work = runs.prepare(self.engine, rows, mode, zeros, zeros, ids=ids)
+            return Checked(X, work, None, times)
+        weights = y.is_valid().to_numpy(zero_copy_only=False)
+        if label_times is not None:
+            self._check_label_times(label_times, times, weights)
+        filled = pa.chunked_array([y.fill_null(y.drop_null()[0])])
         work = runs.prepare(self.engine, rows, step.REPLAY, filled, weights, label_times, ids)
-        return Checked(X, work, y if has_labels else None, times)
+        return Checked(X, work, y, times)
 
-    def _check_times(self, rows: batches.Rows, occurs: np.ndarray, label_times: Any) -> np.ndarray:
+    def _check_times(self, rows: batches.Rows, occurs: np.ndarray) -> np.ndarray:
         """The times of the rows that move the clock, and NaN for the others."""
         times = np.where(occurs, self.clock.times_of(rows), math.nan)
         needed = times[occurs][: None if self._series else int(not self.clock.is_set)]
@@ -140,12 +142,14 @@ class Job:
             raise ValueError(
                 f"{self.clock.column!r} is the clock, and has no date, time or seconds"
             )
-        if (
-            label_times is not None
-            and (targets.label_times_of(label_times, len(rows)) < times).any()
-        ):
-            raise ValueError("the label's time is before the row's own")
         return times
+
+    def _check_label_times(self, label_times: Any, times: np.ndarray, weights: np.ndarray) -> None:
+        due = targets.label_times_of(label_times, len(times))
+        if (due < times).any():
+            raise ValueError("the label's time is before the row's own")
+        if self.model.timeout is None and np.isnan(due[weights > 0]).any():
+            raise ValueError("the label has no time, so it would never be learned")
 
     def run(self, checked: Checked) -> Answers:
         """Predict each row. One with a label is learned when due, and one with an id waits."""

@@ -70,6 +70,15 @@ def test_late_labels_are_replayed_and_two_classes_measured(cli, write, payments,
     assert result["no_change"]["accuracy"] == pytest.approx(np.mean(y[order][counts - 1] == truth))
 
 
+def test_a_label_needs_its_time_which_never_becomes_a_feature(cli, write, payments):
+    rows = [{"known": later(row, 1)} | row for row in payments(90)]
+    line, blank = "run --time at --label-time known --save m", rows[40] | {"known": None}
+    assert "row 41: the label has no time" in cli(line, write("d.csv", [*rows[:40], blank])).error
+    cli("run - --save m", stdin=as_lines([*payments(60)[40:], *rows[60:70]]))
+    cli("run --resume m --save m", write("d.csv", rows[70:]))
+    assert onmoe.load("m").n_rows == 90 and "known" not in onmoe.load("m").columns
+
+
 def test_the_table_has_the_base_rate_only_for_two_classes(cli, write, payments):
     rows = payments(100)
     shown = cli("run", write("d.csv", rows)).out

@@ -16,7 +16,9 @@ from streams import Stream
 
 def source_notes(model: Estimator, stream: Stream, label_time: str | None) -> dict[str, Any]:
     """What later commands need to read a source as this one was read."""
-    notes, unused = notes_of(model), {*stream.dropped, stream.id, label_time}
+    notes = notes_of(model)
+    label_time = label_time or notes.get("label_time")
+    unused = {*stream.dropped, stream.id, label_time}
     known = notes.get("columns") or stream.columns
     columns = [name for name in known if name not in unused][:MOST_COLUMNS]
     types = notes.get("types", {}) | stream.types

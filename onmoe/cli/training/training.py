@@ -1,34 +1,30 @@
-"""From the options of `onmoe run` to a trained model, its scores and its files."""
+"""`onmoe run` at work: learning, with its checkpoints, its notes to the user and its files."""
 
 import contextlib
-import dataclasses
-import functools
 import json
 import os
 import sys
 import time
-from collections.abc import Hashable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
-import onmoe
 from onmoe import atomic
-from onmoe.cli import models, terminal
+from onmoe.cli import terminal
 from onmoe.cli.commands.run import Run
 from onmoe.cli.options import Learning, Output, Reading
-from onmoe.cli.reading import opening, remarks, rows
+from onmoe.cli.reading import opening, remarks
 from onmoe.cli.reading.guess import Guess
 from onmoe.cli.training import resuming
 from onmoe.cli.training.guard import Guard
+from onmoe.cli.training.setup import Setup
 from onmoe.cli.writing import outputs, predictions
 from onmoe.extras import need
 from onmoe.report import results
 from onmoe.runtime import answers
-from onmoe.runtime.feed import Feed, Served
-from onmoe.runtime.job import MOST_ASSESSED, Estimator, Job, Task, notes_of, task_of
-from onmoe.runtime.lines import Lines, cut, in_time_order
+from onmoe.runtime.feed import Served
+from onmoe.runtime.job import MOST_ASSESSED
+from onmoe.runtime.lines import Lines, cut
 from onmoe.runtime.scoring.scores import ONMOE
 from onmoe.runtime.store import Store
-from streams.readers.base import find
 
 # A signal waits for the step under way, and river's forest takes milliseconds a row.
 _STEP, _STEP_WITH_RIVALS = 50_000, 200
@@ -39,108 +35,26 @@ def train(run: Run, learning: Learning, reading: Reading, output: Output) -> int
     """Returns the exit status."""
     if run.report:
         need("matplotlib", "plot")
-    is_live = opening.is_live(run.source)
-    outputs.prepare({"--save": run.save}, [run.source] * (not is_live))
+    outputs.prepare({"--save": run.save}, [run.source] * (not opening.is_live(run.source)))
     with Store(run.save) if run.save else contextlib.nullcontext() as store:
-        # A supervisor restarts a service with the command that started it.
-        if is_live and not run.fresh and run.save and run.save.exists() and run.save.stat().st_size:
-            run.resume = run.save
-        if run.resume and (run.compare or run.fresh):
-            name, why = ("--fresh", "") if run.fresh else ("--compare", ": river's are not saved")
-            how = (
-                f"going on from {run.save}, which --fresh would replace" if is_live else "--resume"
-            )
-            raise ValueError(f"{name} cannot go with {'--resume' if run.fresh else how}{why}")
-        if run.from_start and not run.resume:
-            raise ValueError("--from-start needs --resume")
-        return Training(run, learning, reading, output, store).run()
+        return Training(Setup(run, learning, reading, output, store), store).run()
 
 
 class Training:
-    def __init__(
-        self, run: Run, learning: Learning, reading: Reading, output: Output, store: Store | None
-    ) -> None:
-        self.options, self.learning, self.output, self.store = run, learning, output, store
+    """A run from its first row to its result."""
+
+    def __init__(self, setup: Setup, store: Store | None) -> None:
+        self.setup, self.store, self.options = setup, store, setup.run
+        self.stream, self.writer, self.guess = setup.stream, setup.writer, setup.guess
         #: Whether the file of --save holds this run's model, or the one that it resumed.
-        self.owns_file = outputs.are_same(run.save, run.resume)
-        self.resumed = self._load(run.resume, reading) if run.resume else None
-        task = task_of(self.resumed) if self.resumed else self._asked_task
-        if task and opening.is_live(run.source):  # Its first row must not wait for this.
-            terminal.compile_engine(self.resumed or models.new_model(learning, task, ()))
-        self._open = functools.partial(
-            opening.open_source,
-            run.source,
-            run.target,
-            self.resumed,
-            learning.time,
-            task=task,
-            **reading.arguments,
-        )
-        self.stream = stream = self._open()
-        label_time = run.label_time or notes_of(self.resumed).get("label_time")
-        self.label_time = label_time and find(label_time, stream.columns)
-        if run.label_time or stream.live:  # A pipe's first line need not have every column.
-            self.label_time = self.label_time or label_time
-        self._check_columns(reading)
-        outputs.prepare(
-            {"--save": run.save, "--predictions": output.predictions, "--report": run.report},
-            [*stream.files, None if self.owns_file else run.resume],
-        )
-        name = output.predictions or ("-" if stream.live and not run.json else None)
-        self.writer = predictions.Writer(name, output.format, stream.live) if name else None
-        self.guess = None if stream.task else Guess(stream, bool(learning.series))
-        self._skips, self._is_sealed = reading.skip_bad_rows, False
-        self._classes: list[Hashable] = []
+        self.owns_file = setup.is_in_place
+        self._classes, self._is_sealed = setup.classes_ahead(), False
         self._begin()
 
-    def _load(self, path: Path, reading: Reading) -> Estimator:
-        model = terminal.recover(self.store) if self.store and self.owns_file else None
-        model = model or onmoe.load(path)
-        models.check_agrees(self.learning, reading.categorical, model, path)
-        return model
-
-    @property
-    def _asked_task(self) -> Task | None:
-        is_regression = self.output.intervals or self.output.quantiles
-        implied: Task | None = "regression" if is_regression else None
-        return self.learning.task or ("classification" if self.options.probabilities else implied)
-
-    def _check_columns(self, reading: Reading) -> None:
-        stream, learning = self.stream, self.learning
-        if self.label_time and not (self.resumed.time if self.resumed else learning.time):
-            raise ValueError("--label-time needs --time, the column that is the clock")
-        named = [("--id", reading.id), ("--label-time", self.options.label_time)]
-        if not self.resumed:
-            named += [("--time", learning.time)]
-            named += [("--series", n) for n in models.names_in(learning.series, stream.columns)]
-        opening.check_present(stream, named)
-        opening.check_columns(stream)
-
     def _begin(self) -> None:
-        run, stream = self.options, self.stream
-        task = self.guess.choice.task if self.guess else stream.task
-        model = self.resumed or self._new_model(task)
-        if self.label_time and model.engine.settings.delay_rows:
-            raise ValueError("--label-time cannot go with a --delay in rows")
-        self.wanted = self.output.wanted(task_of(model), run.probabilities)
-        self.job = Job(model, self.wanted)
-        self.feed = Feed(self.job, stream, self.label_time, self._skips)
-        if run.compare:
-            self.job.compare()
-        terminal.compile_engine(model)
+        self.feed = self.setup.new_feed()
+        self.job = self.feed.job
         self._announced: bool | None = None  # Whether the task was in doubt when it was said.
-
-    def _new_model(self, task: Task | None) -> Estimator:
-        stream, learning = self.stream, self.learning
-        if learning.timeout_label and task == "classification" and not stream.live:
-            labels = (lines.y.drop_null() for lines in rows.ahead(stream))
-            if isinstance(next((y[0].as_py() for y in labels if len(y)), None), str):
-                text = json.dumps(learning.timeout_label.strip('"'))  # The class "0", and not 0.
-                learning = dataclasses.replace(learning, timeout_label=text)
-        categorical = [
-            name for name in stream.categorical if name not in (stream.id, self.label_time)
-        ]
-        return models.new_model(learning, task, categorical, stream.columns)
 
     @property
     def _is_in_doubt(self) -> bool:
@@ -148,36 +62,17 @@ class Training:
         return bool(self.guess and self.guess.choice.is_open and not self.guess.sample)
 
     def _announce(self) -> None:
-        if self.guess:
-            reason = self.guess.reason
-        elif self.resumed:
-            reason = f"the saved model in {self.options.resume} does that"
-        else:
-            reason = "the options say so" if self._asked_task else "the source says so"
-        terminal.say(f"{self.job.task} of {self.stream.target!r}, because {reason}")
+        terminal.say(f"{self.job.task} of {self.stream.target!r}, because {self.setup.reason}")
         self._announced = self._is_in_doubt
 
-    def _batches(self) -> Iterator[Lines]:
-        stream, model = self.stream, self.job.model
-        batches, clock = rows.read(stream, self.resumed), str(model.time)
-        if self.wanted.probabilities and self.writer and not stream.live:
-            self._classes = rows.classes_in(self._open())  # A table's header must name them all.
-        if model.series and not stream.live and not rows.is_in_time_order(self._open(), clock):
-            terminal.say(f"the rows are taken in the order of {clock!r}, not in the file's")
-            batches = in_time_order(batches, clock)
-        if self.resumed:
-            return resuming.resume(self.options, self.feed, stream, batches, self.writer)
-        return batches
-
     def run(self) -> int:
+        """Returns the exit status."""
         run, stream, writer = self.options, self.stream, self.writer
-        began, batches = time.perf_counter(), self._batches()
-        first_row, guard = (
-            self.job.scores.rows,
-            Guard(self._save if run.save else None, run.checkpoint),
-        )
-        if run.report:
-            self.job.record(every_row=True)
+        began, batches = time.perf_counter(), self.setup.batches(self.job.model)
+        if self.setup.resumed:
+            batches = resuming.resume(run, self.feed, stream, batches, writer)
+        first_row = self.job.scores.rows
+        guard = Guard(self._save if run.save else None, run.checkpoint)
         with guard.watching():
             try:
                 self._learn(batches, guard)
@@ -207,7 +102,7 @@ class Training:
         watch = remarks.Watch(stream, self.job.model)
         if not stream.live:  # A pipe's task waits for its first label.
             self._announce()
-        remarks.describe(stream, self.job.model, self.label_time)
+        remarks.describe(stream, self.job.model, self.setup.label_time)
         with terminal.progress(stream.n_rows, bool(writer and writer.to_stdout)) as update:
             for lines in guard.between_steps(self._steps(batches)):
                 if self.guess:
@@ -244,22 +139,18 @@ class Training:
         if earlier is not None:
             with guard.step():
                 self._begin()
-                if self.options.report:
-                    self.job.record(every_row=True)
                 for relearned in earlier:
                     self.feed.take(relearned)
 
     def _step(self, lines: Lines, guard: Guard) -> None:
-        writer = self.writer
+        writer, unsaid = self.writer, max(remarks.MOST_SKIPS - self.feed.skipped, 0)
         with guard.step():
             served = self.feed.take(lines)
             if writer and writer.is_file:  # A checkpoint must find it as far as the model.
                 self._write(writer, lines, served)
         if writer and not writer.is_file:
             guard.deliver(lambda: self._write(writer, lines, served))
-        for cause in served.skipped[
-            : max(remarks.MOST_SKIPS - self.feed.skipped + len(served.skipped), 0)
-        ]:
+        for cause in served.skipped[:unsaid]:
             terminal.say(cause)
         if served.refusal:
             raise served.refusal
@@ -270,9 +161,9 @@ class Training:
         lines = lines if len(served.places) == len(lines) else lines.take(served.places)
         found, model = answers.joined(served.parts), self.job.model
         table = predictions.keys(lines, self.stream, model) | {"label": lines.y.to_pylist()}
-        columns = self.wanted.columns(model.engine, found, self._classes)
+        columns = self.setup.wanted.columns(model.engine, found, self._classes)
         table["prediction"] = columns["prediction"]
-        if self.wanted.probabilities:
+        if self.setup.wanted.probabilities:
             table["probability"] = found.results["probability"].tolist()
         writer.write(table | columns)
 
@@ -280,7 +171,7 @@ class Training:
         model = self.job.model
         # An empty model is not worth a file, least of all another model's.
         if self.store and (model.n_rows or model.n_pending) and not self._is_sealed:
-            notes = resuming.source_notes(model, self.stream, self.label_time)
+            notes = resuming.source_notes(model, self.stream, self.setup.label_time)
             notes["position"] = vars(self.feed.position)
             notes["predictions"] = self.writer and self.writer.mark()
             model.notes["run"] = notes
@@ -310,9 +201,10 @@ class Training:
         if "rivals" in result and self.job.seconds:
             result["learner_rows_per_second"] = read / self.job.seconds
         file = sys.stderr if self.writer and self.writer.to_stdout else sys.stdout
-        terminal.show(result, file) if not run.json else print(
-            json.dumps(result, default=str), file=file
-        )
+        if run.json:
+            print(json.dumps(result, default=str), file=file)
+        else:
+            terminal.show(result, file)
         if run.report:
             from onmoe.report import page
 
