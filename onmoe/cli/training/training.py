@@ -28,7 +28,8 @@ from onmoe.runtime.store import Store
 
 # A signal waits for the step under way, and river's forest takes milliseconds a row.
 _STEP, _STEP_WITH_RIVALS = 50_000, 200
-_SAMPLED = 256  # The last rows of a long step go by themselves, to have their novelty assessed.
+# Now and then the last rows of a long step go by themselves, to have their novelty assessed.
+_SAMPLED, _SAMPLED_EVERY = 256, 30_000
 
 
 def train(run: Run, learning: Learning, reading: Reading, output: Output) -> int:
@@ -121,9 +122,13 @@ class Training:
         watch.pass_on_remarks()
 
     def _steps(self, batches: Iterator[Lines]) -> Iterator[Lines]:
+        unsampled = _SAMPLED_EVERY
         for lines in cut(batches, _STEP_WITH_RIVALS if self.options.compare else _STEP):
-            is_long = len(lines) > MOST_ASSESSED
-            yield from (lines[:-_SAMPLED], lines[-_SAMPLED:]) if is_long else [lines]
+            unsampled += len(lines)
+            if len(lines) > MOST_ASSESSED and unsampled > _SAMPLED_EVERY:
+                yield lines[:-_SAMPLED]
+                lines, unsampled = lines[-_SAMPLED:], 0
+            yield lines
 
     def _looks_cut(self, last: Lines) -> bool:
         """Whether a line that has no end lacks its label, or has only the start of one."""
