@@ -70,6 +70,15 @@ def test_late_labels_are_replayed_and_two_classes_measured(cli, write, payments,
     assert result["no_change"]["accuracy"] == pytest.approx(np.mean(y[order][counts - 1] == truth))
 
 
+def test_a_label_needs_its_time_which_never_becomes_a_feature(cli, write, payments):
+    rows = [{"known": later(row, 1)} | row for row in payments(90)]
+    line, blank = "run --time at --label-time known --save m", rows[40] | {"known": None}
+    assert "row 41: the label has no time" in cli(line, write("d.csv", [*rows[:40], blank])).error
+    cli("run - --save m", stdin=as_lines([*payments(60)[40:], *rows[60:70]]))
+    cli("run --resume m --save m", write("d.csv", rows[70:]))
+    assert onmoe.load("m").n_rows == 90 and "known" not in onmoe.load("m").columns
+
+
 def test_the_table_has_the_base_rate_only_for_two_classes(cli, write, payments):
     rows = payments(100)
     shown = cli("run", write("d.csv", rows)).out
@@ -128,11 +137,19 @@ def test_silence_is_learned_and_scored_as_the_timeout_label(cli, payments):
     assert cli(f"run - {flags}", stdin=as_lines(blanks).encode()).json["expired"] == model.n_expired
 
 
+@pytest.mark.parametrize("flags", ["", "--intervals --quantiles 0.5"])
+def test_a_regressors_events_are_answered_alike_alone_and_together(cli, payments, flags):
+    lines = as_lines(interleaved([row | {"y": row["amount"] + 1} for row in payments(150)]))
+    line = f"run - --id key --target y --task regression {flags}"
+    assert cli(line, stdin=lines).out == cli(line, stdin=lines.encode()).out != ""
+
+
 def test_a_timeout_label_is_of_the_labels_own_kind(cli, payments):
     for spell, given in (str, "0"), (bool, "false"):
         Path("d.jsonl").write_text(as_lines(row | {"y": spell(row["y"])} for row in payments(50)))
         cli(f"run d.jsonl --time at --timeout 1h --timeout-label {given} --save m")
         assert list(map(repr, onmoe.load("m").classes)) == [repr(spell(0)), repr(spell(1))]
+        assert cli(f"run d.jsonl --resume m --timeout-label {given}").status == 0
 
 
 def test_labels_may_come_in_a_later_file(cli, write, payments, read):
