@@ -62,6 +62,7 @@ STATE = {
 }
 SETTINGS = {
     "effort": 600.0,  # nanoseconds a row, roughly
+    "sorted_effort": 5000.0,
     "clock_effort": 4000.0,
     "young_rows": 50_000.0,
     "rate": 0.2,
@@ -139,7 +140,7 @@ def advance(m: Handle, target: float, weight: float) -> None:
     held.boldness[1] += total(curvature * scores * scores * used)
     if m.trees.rows < FIRST_ROWS or not m.trees.columns or first >= last:
         return
-    held.credit += held.effort
+    held.credit += held.effort + held.sorted_effort * m.coverage.urgency * m.coverage.sortedness
     if m.clock.column:  # they are the base, and young ones have most to learn
         held.credit += held.clock_effort * held.young_rows / (held.young_rows + m.trees.rows)
     while held.credit > 0:

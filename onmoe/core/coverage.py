@@ -4,7 +4,9 @@ Most members fit the recent rows. That is right after real drift, and wrong afte
 a feature or by class. A logistic model learns to tell recent rows from sampled ones, so that
 
     logit = log (density among recent rows / density over all time)
-    share = sigmoid(SHARPNESS * (logit + MARGIN)),  times a factor that falls with runs of one class
+    share = sigmoid(sharpness * (logit + margin)),  times a factor that falls with runs of one class
+
+A stream looks sorted if it leaves regions or classes behind and never comes back to them.
 """
 
 from onmoe.core import chance, memory
@@ -19,17 +21,34 @@ NEEDS = "experts"
 STATE = {
     "uncovered": "f8",  # the share of the sample that the recent rows do not cover
     "disorder": "f8",  # the same, counting runs of one class
+    "returns": "f8",  # the share of new rows that are more like old rows than like recent ones
+    "sortedness": "f8",
+    "absent": "i8",
+    "urgency": "f8",  # how hard the long-term members should work, from 0 to 1
 }
 SETTINGS = {
-    "rate": 0.8,
+    "rate": 0.7,
     "sharpness": 4.0,
-    "margin": 1.0,
+    "margin": 1.1,
+    "distrust": 0.8,
+    "attention": 0.5,
+    "loose": 0.5,
+    "next_margin": 1.4,
+    "sorted_margin": -1.0,
     "tolerance": 0.06,  # the disturbance by runs at which the share is halved
     "fresh_share": 0.5,  # of the recent rows that it learns, as a student does
+    "few_returns": 0.03,
+    "unsorted_urgency": 0.1,
+    "young_rows": 20000.0,
+    "old_urgency": 0.1,
 }
 WORK = {"covered_place": "i8"}  # a sampled row that the current one may replace, or -1
-ARRAYS = {"coverage_weights": saved("f4", "input_rows")}
+ARRAYS = {
+    "coverage_weights": saved("f4", "input_rows"),
+    "absent_rows": saved("i1", lambda s: min(s.sample, s.rows)),  # sampled, and not covered
+}
 YOUNG_ROWS, LEAST_ROWS = 16384, 256
+FEW_ABSENT, LONGEST_SEARCH = 12, 64
 
 
 @inlined
@@ -49,19 +68,26 @@ def of_classes(m: Handle) -> float:
 
 
 @inlined
-def of_inputs(m: Handle, which: int) -> float:
-    if m.coverage.uncovered < 0.04 or not _is_used(m):
+def of_inputs(m: Handle, is_next: bool) -> float:
+    """For the current row, which `is_next` if it follows the last label at once."""
+    held = m.coverage
+    if held.absent < FEW_ABSENT and held.sortedness < 0.1 or not _is_used(m):
         return 1.0
-    logit = inputs.dot(m, m.coverage_weights, which)
-    return _sigmoid(m.coverage.sharpness * (logit + m.coverage.margin))
+    margin = held.margin + (held.sorted_margin - held.margin) * held.sortedness
+    margin = held.next_margin if is_next else margin
+    share = _sigmoid(held.sharpness * (inputs.dot(m, m.coverage_weights, NOW) + margin))
+    return share if is_next else share * (1 - held.distrust * held.sortedness * held.urgency)
 
 
 @kernel
 def learn(m: Handle, _: int, target: float, weight: float) -> None:
     held, learned = m.coverage, m.core.learned
     m.work.covered_place = -1
-    held.disorder = 1 - (1 - held.uncovered) * of_classes(m) if _is_used(m) else 0.0
-    if not _is_used(m) or chance.uniform(m) > (0.25 if learned < YOUNG_ROWS else 0.125):
+    if not _is_used(m):
+        held.disorder = held.sortedness = held.urgency = 0.0
+        return
+    has_gap = FEW_ABSENT <= held.absent < m.memory.sampled // 4
+    if chance.uniform(m) > (held.attention if has_gap else 0.25 if learned < YOUNG_ROWS else 0.125):
         return
     recent = memory.draw_recent(m) if chance.uniform(m) > held.fresh_share else -1
     which = PAST if recent >= 0 else NOW
@@ -69,14 +95,58 @@ def learn(m: Handle, _: int, target: float, weight: float) -> None:
         memory.encode(m, recent, PAST)
     logit = inputs.dot(m, m.coverage_weights, which)
     inputs.nudge(m, m.coverage_weights, which, held.rate * (1 - _sigmoid(logit)))
+    if which == NOW:
+        held.returns += ((logit < -0.5) - held.returns) / min(learned / 16, 1000)
 
     place = m.memory.recent + chance.below(m, m.memory.sampled)
+    logit = _review(m, place)
+    inputs.nudge(m, m.coverage_weights, PAST, -held.rate * _sigmoid(logit))
+    held.uncovered += ((logit < -1.0) - held.uncovered) / 128
+    if logit > -0.5 and of_classes(m) > 0.8:
+        m.work.covered_place = place
+
+    held.disorder = 1 - (1 - held.uncovered) * of_classes(m)
+    by_feature = min(held.uncovered * 4, 1.0) ** 2 / (1 + (held.returns / held.few_returns) ** 4)
+    held.sortedness = by_feature if m.runs.alternates else 1.0
+    youth = max(min(1.0, held.young_rows / learned), held.old_urgency)
+    held.urgency = max(held.sortedness * youth, held.unsorted_urgency * held.disorder)
+
+
+@kernel
+def _review(m: Handle, place: int) -> float:
+    """Encode a sampled row and return its logit."""
     memory.encode(m, place, PAST)
     logit = inputs.dot(m, m.coverage_weights, PAST)
-    inputs.nudge(m, m.coverage_weights, PAST, -held.rate * _sigmoid(logit))
-    held.uncovered += ((logit < -held.margin) - held.uncovered) / 128
-    if logit > -0.5 * held.margin and of_classes(m) > 0.8:
-        m.work.covered_place = place
+    mark(m, place, logit < -m.coverage.margin)
+    return logit
+
+
+@inlined
+def mark(m: Handle, place: int, is_absent: bool) -> None:
+    m.coverage.absent += is_absent - m.absent_rows[place - m.memory.recent]
+    m.absent_rows[place - m.memory.recent] = is_absent
+
+
+@inlined
+def is_spared(m: Handle, place: int) -> bool:
+    """A row of a region that is away does not make way, unless such rows are many."""
+    return m.absent_rows[place - m.memory.recent] != 0 and 4 * m.coverage.absent < m.memory.sampled
+
+
+@kernel
+def draw_absent(m: Handle) -> int:
+    """Encode a sampled row of a region that has gone unseen of late, and return its place; or -1."""
+    count, first = m.memory.sampled, m.memory.recent
+    if m.coverage.absent < FEW_ABSENT or not _is_used(m):
+        return -1
+    place = first + chance.below(m, count)
+    if _review(m, place) < -m.coverage.loose and not memory.is_held_out(m, place):
+        return place
+    start = chance.below(m, count)
+    for turn in range(start, min(start + LONGEST_SEARCH, count)):
+        if m.absent_rows[turn] and not memory.is_held_out(m, first + turn):
+            return first + turn if _review(m, first + turn) < -m.coverage.margin else -1
+    return -1
 
 
 @inlined

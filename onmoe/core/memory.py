@@ -202,6 +202,11 @@ def draw_recent(m: Handle) -> int:
     return -1
 
 
+@inlined
+def is_held_out(m: Handle, place: int) -> bool:
+    return place >= m.memory.recent and place % HELD_OUT == 0
+
+
 @kernel
 def draw_sampled(m: Handle, held_out: bool) -> int:
     """The same from the sample, among the rows that are held out or among the others."""
@@ -209,7 +214,7 @@ def draw_sampled(m: Handle, held_out: bool) -> int:
         draw = chance.uniform(m) * m.memory.sampled
         turn = int(draw) & ~(HELD_OUT - 1) if held_out else int(draw)
         place = m.memory.recent + turn
-        is_there = (turn % HELD_OUT == 0) == held_out and m.memory_rows[place].start
+        is_there = is_held_out(m, place) == held_out and m.memory_rows[place].start
         if is_there and draw % 1 < weight_of(m, place):
             return place
     return -1

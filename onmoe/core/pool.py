@@ -20,10 +20,11 @@ SEATS = WIDTH
 NEXT = 0  # the row follows the last label at once
 CONCEPT_BACK = 1  # so it does, but a concept has just returned, which most members do not know
 REGION_BACK = 2  # so it does, but in a region that the recent rows do not cover
-LATE = 3  # its label will come after others
-RECENT = 4  # nothing is known of its order, and the recent rows cover it
-LONG_TERM = 5  # nothing is known of its order, and they do not
-CONTEXTS = 6
+UNCHANGED = 3  # so it does, but in a region that the last change of concept has not touched
+LATE = 4  # its label will come after others
+RECENT = 5  # nothing is known of its order, and the recent rows cover it
+LONG_TERM = 6  # nothing is known of its order, and they do not
+CONTEXTS = 7
 
 DRIFT_ROWS, PACE_RATE, MOST_PACE = 160, 0.007, 2.0
 PACE, AGREEMENT_SIZE, ROWS = 4, 5, 6  # spare columns of the header
@@ -46,6 +47,7 @@ SETTINGS = {
     "window_per_lag": 30.0,
     "late_window": 10000.0,
     "late_pace": ByHead(0.5, 1.1),
+    "long_term_pace": 0.6,
     "late_ridge": 1.0,
     "least_pace": 0.1,
     "price": 0.002,  # the share of the loss that a member must save for each unit of its cost
@@ -133,6 +135,8 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
     leverage = max(total(pull * slope), np.float32(0))
     if context == LATE:  # late errors come in runs, which says nothing of where the weights should go
         pace = m.pool.late_pace * weight
+    elif context == LONG_TERM:
+        pace = m.pool.long_term_pace * weight / m.head.sparseness(m)
     else:
         pace = _adapt_pace(m, pool, total(drift[0] * slope) * error) * weight
     step = pull * (m.pool.rate * pace * error / (1 + pace * leverage))

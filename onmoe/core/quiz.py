@@ -9,14 +9,12 @@ from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 
 NEEDS = "experts"
-# Quizzes a row: always, and at most for a young or an old model in full disorder
-SETTINGS = {"least_rate": 0.004, "young_rate": 0.1, "old_rate": 0.02}
+SETTINGS = {"least_rate": 0.004, "most_rate": 0.2}  # quizzes a row
 
 
 @inlined
 def afterwards(m: Handle, _: int) -> None:
-    held, youth = m.quiz, min(1.0, m.routed.young_rows / m.core.learned)
-    rate = held.least_rate + m.coverage.disorder * max(held.young_rate * youth, held.old_rate)
+    rate = m.quiz.least_rate + m.coverage.urgency * m.quiz.most_rate
     if m.memory.sampled > 256 and not m.core.shuffled and chance.uniform(m) < rate:
         _ask(m)
 

@@ -6,13 +6,13 @@ from onmoe.core.encoding import derived, features, histories, inputs, keys, row
 from onmoe.core.encoding.inputs import NOW
 from onmoe.core.events import clock
 from onmoe.core.gates.gaussian import HEADER
-from onmoe.core.pool import CONCEPT_BACK, LATE, LONG_TERM, NEXT, RECENT, REGION_BACK
+from onmoe.core.pool import CONCEPT_BACK, LATE, LONG_TERM, NEXT, RECENT, REGION_BACK, UNCHANGED
 from onmoe.core.series import lags, series
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import block_count, blocks
 
-SURELY, HARDLY = 0.97, 0.15  # shares of coverage
+SURELY = 0.95  # a share of coverage
 FIRST_LATE_ROWS = 16  # until so many late labels have come, the order-blind pool stands in
 
 
@@ -97,7 +97,9 @@ def refine(m: Handle) -> int:
     """Which of the pools for a row that follows the last label at once."""
     if switching.has_just_returned(m):
         return CONCEPT_BACK
-    return REGION_BACK if coverage.of_inputs(m, NOW) < HARDLY else NEXT
+    if switching.is_blending(m) and switching.former_share(m, NOW) > m.switching.untouched:
+        return UNCHANGED
+    return REGION_BACK if coverage.of_inputs(m, True) < 0.5 else NEXT
 
 
 @kernel
@@ -105,7 +107,7 @@ def predict(m: Handle, context: int) -> int:
     """Pool the opinions of the current row into `pooled`; return the context that did most."""
     if context == LATE and m.pools[LATE, HEADER, pool.ROWS] < FIRST_LATE_ROWS:
         context = RECENT
-    share = coverage.of_classes(m) * coverage.of_inputs(m, NOW) if context == RECENT else 1.0
+    share = coverage.of_classes(m) * coverage.of_inputs(m, False) if context == RECENT else 1.0
     context = refine(m) if context == NEXT else context
     if share < SURELY:
         ask(m, LONG_TERM)

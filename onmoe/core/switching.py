@@ -6,12 +6,14 @@ its evidence how much better than the concept in charge.
 
 import numpy as np
 
-from onmoe.core import changes, memory, net
+from onmoe.core import changes, memory, net, pool
+from onmoe.core.encoding import inputs
 from onmoe.core.encoding.inputs import NOW
 from onmoe.core.gates.competition import k_best
 from onmoe.core.parts import Arrays, ByHead, need, record, saved, scratch, within
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
+from onmoe.jit.lanes import exp, first_lane
 
 CURRENT, STUDENT, FORMER, SPARE = range(4)  # rows of `concept_activations`
 # A surprise of this many times the usual one, plus SLACK, raises no alarm.
@@ -42,6 +44,7 @@ SETTINGS = {
     "loyalty": ByHead(2.0, 0.0),  # log odds at first that a concept is still right after a birth
     "youth": ByHead(80, 120),  # rows before a concept can raise an alarm
     "run_allowance": 1.5,  # a run of one class this much longer than usual alarms no further
+    "untouched": 0.7,
     "local_share": 0.55,  # with more, the former concept's rows are still rehearsed
 }
 ARRAYS = {
@@ -66,6 +69,12 @@ def check(a: Arrays) -> None:
 @inlined
 def is_blending(m: Handle) -> bool:
     return m.switching.former_share > LEAST_SHARE
+
+
+@kernel
+def former_share(m: Handle, which: int) -> float:
+    """The chance that the former concept still holds for a row."""
+    return 1 / (1 + first_lane(exp(min(max(-inputs.dot(m, m.former_gate, which), -8.0), 8.0))))
 
 
 @inlined
@@ -172,6 +181,8 @@ def _switch(m: Handle, j: int, change: int, loyalty: float) -> None:
         m.memory_rows[memory.latest(m, number)].concept = j
     holds = HOLDING_SHARE < held.former_share < 1 - LEAST_SHARE
     if j != m.memory.concept and (not holds or j == held.former):
+        if not holds:
+            net.approach(m.pools[pool.UNCHANGED], m.pools[pool.NEXT], 1.0)
         for row in range(m.features.input_rows):
             gate[row] = -gate[row] if holds else loyalty * (row == 0)
         held.former, held.former_share = (

@@ -30,6 +30,7 @@ Moment = datetime.date | datetime.time
 CALENDAR_PARTS = "hour", "weekday", "season"
 EXACT = 1 << 53  # whole numbers from here on lose digits as floats
 _EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
+_TRUTHS = {"True": True, "False": False}  # as Dask and pandas spell bools among strings
 _WORDS = re.compile(r"\w+").findall
 _HAS_SPACE = re.compile(r"\S\s+\S").search
 _IS_CODE = re.compile(r"0\d+").fullmatch
@@ -109,7 +110,7 @@ def of_text(text: str, numerals_are_names: bool) -> list[Reading] | Moment:
 
     The usual spelling of a number means just that number. Any other keeps its identity too.
     """
-    number = spelling.number_in(text)
+    number = _TRUTHS.get(text) if text in _TRUTHS else spelling.number_in(text)
     if number is None:
         moment = spelling.time_in(text)
         if moment is not None:

@@ -7,8 +7,6 @@ from onmoe.core.gates.gaussian import MEAN
 from onmoe.core.parts import Arrays
 from onmoe.model.settings import Settings
 
-LONG_TERM_SHARE = 0.7  # of the first weights in a region that has come back
-
 
 def seat(
     settings: Settings, a: Arrays, parts: Collection[layout.Part], fresh: Collection[layout.Part]
@@ -29,6 +27,7 @@ def seat(
             a.pool["seated"][context] |= 1 << place
             a.pools[context, MEAN, place] = 0.0 if a.core["learned"] else weight
             a.pool_masks[context, place] = 1
+        a.routing["seats"] |= (getattr(member, "NEEDS", None) == "experts") << place
         a.sleepers["cost"][place] = getattr(member, "COST", 0.0)
 
 
@@ -43,12 +42,12 @@ def _first_weights(settings: Settings, member: layout.Part, a: Arrays, place: in
     usual = declared("WEIGHT" if settings.time is None else "CLOCK_WEIGHT")
     usual = float(is_classifier) if is_base and not settings.memory else usual
     long_term = declared("LONG_TERM_WEIGHT")
-    returning = 1.0 if is_long_term_base and not (is_base or is_classifier) else long_term
     weights = {
         pool.NEXT: usual,
+        pool.UNCHANGED: usual,
         pool.LATE: usual,
         pool.CONCEPT_BACK: declared("RETURN_WEIGHT") if settings.time is None else usual,
-        pool.REGION_BACK: usual + (returning - usual) * LONG_TERM_SHARE,
+        pool.REGION_BACK: declared("REGION_WEIGHT") if settings.experts else usual,
     }
     if is_base or not getattr(member, "READS_ORDER", False):
         weights[pool.RECENT] = usual

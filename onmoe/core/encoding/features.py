@@ -59,6 +59,7 @@ FEATURE = record(
     first="f8",  # its one value other than zero, while a flag
     contrast="f8",  # sum of the standardised targets of its rows, while a flag
     column="i8",
+    widened_at="i8",  # the row at which its scale last grew
 )
 VALUE = record(slot="i4", value="f8")
 STATE = {
@@ -78,6 +79,9 @@ SETTINGS = {
     "initial_flag": 0.9,
     "least_derived": 0.02,  # variance of a derived value, which is of size one by design
     "views_derived": 0,
+    "moving_relevance": 1.0,
+    "metric_power": ByHead(0.5, 0.8),
+    "sorted_metric": ByHead(-0.25, -0.3),
     "telling": 12.0,  # the chi-square with the target at which a flag enters the view
 }
 WORK = {
@@ -284,6 +288,7 @@ def _rescale(m: Handle, slot: int, outcome: int) -> bool:
             feature.scale, shift, stretch, m.inputs.knee
         )
         m.members.move_input(m, slot, shift, stretch)
+        feature.widened_at = m.core.learned if stretch > 1.05 else feature.widened_at
     return spreads or feature.scale.inverse > 0
 
 
@@ -318,10 +323,11 @@ def rate_one(m: Handle, weights: np.ndarray, mean_strength: float) -> float:
     strength = max(total(squares), 0.0) + 1e-9
     rated = min(learned - FIRST_RATING + 1, 4 * count) if mean_strength else 1
     mean_strength += (strength - mean_strength) / rated
-    ratio = strength / mean_strength
+    # A feature whose range keeps growing has yet to show what it does.
+    ratio = max(strength / mean_strength, m.features.moving_relevance * (learned < 1.3 * feature.widened_at > 500))
     _set_relevance(m, feature, min(max(ratio, LEAST_RELEVANCE), MOST_RELEVANCE))
     if feature.dim > 0 and m.features.viewed <= VIEW:
-        m.metric[feature.dim - 1] = ratio**0.8
+        m.metric[feature.dim - 1] = ratio**(m.features.metric_power + m.features.sorted_metric * m.coverage.sortedness)
     return mean_strength
 
 
@@ -357,7 +363,7 @@ def _admit(m: Handle, newcomer: Record) -> int:
     feature = m.tracked[slot]
     feature.key, feature.column, feature.origin = newcomer.key, newcomer.column, newcomer.origin
     feature.hits = feature.zeros = feature.first = feature.contrast = 0.0
-    feature.numeric = feature.dim = 0
+    feature.numeric = feature.dim = feature.widened_at = 0
     index.add(m.tracked, m.feature_index, slot)
     m.gains[feature.flag_row] = 1.0
     m.members.reset_input(m, feature.flag_row, feature.key, counts.initial_flag * _youth(m))

@@ -126,7 +126,9 @@ def recall(m: Handle) -> None:
             own[ERROR] = history.means[ERROR] * stream.factor * 4
             own[LAST_CLASS] = history.last_class * derived.LABEL_STEP
             own[USUAL_CLASS] = history.usual_class * derived.LABEL_STEP
-        for n in range(stream.numbers):
+        if m.coverage.sortedness > 0.5:  # then these say only how far the table has got
+            own[LAST] = own[FAST] = own[SLOW] = own[LABELS] = own[LAST_CLASS] = math.nan
+        for n in range(stream.numbers * (m.coverage.sortedness <= 0.5)):
             number, usual = m.row_numbers[n], history.usual[n]
             if usual != 0:
                 own[RATIO + n] = 4 * (number - usual) / (abs(number) + abs(usual))

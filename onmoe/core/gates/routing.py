@@ -34,7 +34,7 @@ EXPERT = record(
     filled="i4",
 )
 NEEDS = "experts"
-STATE = {"count": "i8", "rows": "i8"}
+STATE = {"count": "i8", "rows": "i8", "seats": "i8"}  # a bit for each seat that needs a route
 SETTINGS = {"search": HIERARCHY}
 WORK = {"reached": "i8"}  # 0 until the current row has been routed
 ARRAYS = {

@@ -6,7 +6,7 @@ Besides, a row makes way for a new one while recent rows cover it, so real drift
 
 import numpy as np
 
-from onmoe.core import chance, points
+from onmoe.core import chance, coverage, memory, points
 from onmoe.core.encoding.inputs import TEMPORARY
 from onmoe.core.parts import Arrays, require, saved, within
 from onmoe.core.points import PAGE
@@ -14,6 +14,10 @@ from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 
 NEEDS = "experts"
+WORK = {
+    "sample_place": "i8",  # of the current row, or -1
+    "is_secret": "i8",  # it is held out, and the long-term members must not learn it
+}
 ARRAYS = {"page_owners": saved("i2", points.pages)}  # an expert plus one
 
 
@@ -38,13 +42,16 @@ def check(a: Arrays) -> None:
 
 
 @inlined
-def choose_place(m: Handle) -> int:
-    """Where the current row goes in the sample, or -1 if it does not."""
-    held = m.memory
-    if held.sampled < held.sample:
-        return held.recent + held.sampled
-    turn = chance.below(m, m.core.learned + 1)
-    return held.recent + turn if turn < held.sample else m.work.covered_place
+def learn(m: Handle, _: int, target: float, weight: float) -> None:
+    """Decide where the current row goes in the sample, before any member learns it."""
+    held, work = m.memory, m.work
+    turn = held.sampled if held.sampled < held.sample else chance.below(m, m.core.learned + 1)
+    work.sample_place = held.recent + turn if turn < held.sample else work.covered_place
+    if work.sample_place >= 0 and coverage.is_spared(m, work.sample_place):
+        work.sample_place = work.covered_place
+    if work.sample_place >= 0:
+        coverage.mark(m, work.sample_place, False)
+    work.is_secret = memory.is_held_out(m, work.sample_place) and m.coverage.disorder > 0.25
 
 
 @kernel

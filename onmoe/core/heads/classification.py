@@ -37,7 +37,7 @@ RARE_DISTANCE = 0.5  # of a signal from the stream's mean
 LEAST_LOSS = 0.3  # nats; a rise that is small beside this is no drift
 SURE = 0.004  # of the other classes' share: a smaller error does not pay for its step
 ECHO = 0.12  # the chance that a key repeats its last class, under the hypothesis that it does
-LEAST_CURVATURE = 4.0
+LEAST_CURVATURE = 2.0
 
 HEAD = "classification"
 STATE = {"arrived": "i8", "sparseness": "f8"}
@@ -161,6 +161,12 @@ def descent(m: Handle, opinion: np.ndarray, target: float, into: np.ndarray) -> 
 def tally(m: Handle, votes: Lanes, b: int, target: float, weight: float) -> Lanes:
     """Add a vote for a target to block b of an opinion."""
     return add_to_lane(votes, target - b * WIDTH, weight)
+
+
+@inlined
+def tilt(m: Handle, shares: Lanes, b: int) -> Lanes:
+    """What to add to block b of the scores while classes are learned in these shares."""
+    return log((shares + 0.003) / (blocks(m.priors)[b] + 0.003))
 
 
 @inlined

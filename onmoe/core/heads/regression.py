@@ -117,6 +117,11 @@ def tally(m: Handle, votes: Lanes, b: int, target: float, weight: float) -> Lane
 
 
 @inlined
+def tilt(m: Handle, shares: Lanes, b: int) -> Lanes:
+    return spread(0.0)
+
+
+@inlined
 def restate(m: Handle) -> None:
     """Give the current row its offset and unit, unless its series does."""
     m.work.offset, m.work.unit = anchor.offset(m), 1.0

@@ -11,7 +11,7 @@ concept back in, and the student goes on rehearsing its rows, wherever it is sti
 
 import numpy as np
 
-from onmoe.core import chance, memory, net, pool, switching
+from onmoe.core import chance, coverage, memory, net, pool, switching
 from onmoe.core.encoding import features, inputs
 from onmoe.core.encoding.inputs import NOW, PAST
 from onmoe.core.parts import Arrays, ByHead, Growth, saved, scratch
@@ -21,16 +21,18 @@ from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import block_count, blocks, exp, first_lane
 
 WIDE = 256  # inputs; wider rows get one rehearsal, to bound their cost
-GATE_RATE, BIAS_BOOST = 2.5, 3.0
 SHARE_ROWS = 100
 
 NEEDS, COST, CLOCK_WEIGHT = "memory", 1.5, 0.1
 WEIGHT, RETURN_WEIGHT = ByHead(0.2, 0.0), ByHead(0.7, 0.0)
+REGION_WEIGHT = ByHead(0.25, 0.0)
 STATE = {"averaged_row": "i8", "mean_strength": "f8"}
 SETTINGS = {
     "rates": ByHead((2.5, 0.42, 0.18), (0.8, 0.48, 0.18)),
     "half_life": 2800.0,
+    "gate_rate": 6.0,
     "rehearsals": 3,
+    "absent_share": 0.15,
     "average_share": ByHead(0.17, 0.05),  # of a concept's age, up to `average_rows`
     "average_rows": ByHead(800.0, 360.0),
 }
@@ -48,17 +50,12 @@ def start(a: Arrays, random: np.random.Generator) -> None:
     a.concept_weights[0], a.concept_heads[0] = a.student_weights, a.student_heads
 
 
-@inlined
-def _former_share(m: Handle, which: int) -> float:
-    return 1 / (1 + first_lane(exp(min(max(-inputs.dot(m, m.former_gate, which), -8.0), 8.0))))
-
-
 @kernel
 def consult(m: Handle, seat: int) -> None:
     held, opinion = m.switching, m.opinions[seat]
     net.copy(m, switching.evaluate(m, m.memory.concept, CURRENT), opinion)
     if switching.is_blending(m):
-        former, share = blocks(switching.evaluate(m, held.former, FORMER)), _former_share(m, NOW)
+        former, share = blocks(switching.evaluate(m, held.former, FORMER)), switching.former_share(m, NOW)
         m.work.former_share = share
         for b in range(block_count(m.head.outputs(m))):
             blocks(opinion)[b] += (former[b] - blocks(opinion)[b]) * share
@@ -105,10 +102,14 @@ def _draw(m: Handle) -> int:
         if row.concept == m.switching.former and row.start and row.number >= m.memory.usable_from:
             memory.encode(m, place, PAST)
             if (
-                _former_share(m, PAST) > 0.8
+                switching.former_share(m, PAST) > 0.8
                 and chance.uniform(m) < memory.weight_of(m, place) * row.run_weight
             ):
                 return place
+    if len(m.experts) and chance.uniform(m) < m.concept.absent_share * min(1.0, 1.25 - m.coverage.disorder * 2):
+        place = coverage.draw_absent(m)
+        if place >= 0 and m.memory_rows[place].concept == m.memory.concept and chance.uniform(m) < memory.weight_of(m, place):
+            return place
     place = memory.draw_recent(m)
     if place >= 0:
         memory.encode(m, place, PAST)
@@ -124,9 +125,8 @@ def _learn_gate(m: Handle, target: float) -> None:
         m, FORMER, target, usual
     )
     odds = share * first_lane(exp(advantage))
-    step = GATE_RATE * (odds / (odds + 1 - share) - share)
+    step = m.concept.gate_rate * (odds / (odds + 1 - share) - share)
     inputs.nudge(m, m.former_gate, NOW, step)
-    m.former_gate[0] += step * BIAS_BOOST / m.encoded[NOW].energy
     held.former_share += (share - held.former_share) / SHARE_ROWS
 
 

@@ -26,23 +26,25 @@ GATE_TEMPERATURE = 2.0
 ASLEEP_SHARE = 0.125  # of the new rows, that are still routed while nothing needs it
 
 NEEDS, COST = "experts", 0.8
-WEIGHT, LONG_TERM_WEIGHT = ByHead(0.1, 0.0), ByHead(0.55, 0.0)
+WEIGHT, LONG_TERM_WEIGHT = ByHead(0.1, 0.0), ByHead(0.45, 0.0)
+REGION_WEIGHT = 0.15
 STATE = {"steps": "f8", "owed": "f8", "mean_strength": "f8"}
 SETTINGS = {
     "rates": ByHead((2.5, 0.42, 0.18), (0.8, 0.48, 0.18)),
     "half_life": 6000.0,
     "local_rate": 0.15,
     "error_weight": 0.5,
-    # Rehearsals a row: always, and at most for a young or an old model in full disorder
-    "least_effort": 0.1,
-    "young_effort": 3.0,
-    "old_effort": 0.75,
-    "young_rows": 20000.0,
-    "rerouted_share": 0.3,
+    "least_effort": 0.1,  # rehearsals a row
+    "most_effort": 10.0,
+    "rerouted_share": 0.15,
+    "newest_share": 0.4,  # in a sorted table, whose newest rows have been rehearsed least
+    "newest_span": 0.25,
+    "share_rate": 0.01,
 }
 ARRAYS = net.arrays("routed") | {
     "local_heads": saved("f4", "experts", "classes", "hidden"),
     "local_biases": saved("f4", "experts", "outputs"),
+    "routed_shares": saved("f4", "outputs"),  # of the targets that it has lately learned
     "routed_activations": scratch("f4", "width"),
     "local_opinions": scratch("f4", REACH, "outputs"),
     "shares": scratch("f4", WIDTH),
@@ -59,6 +61,8 @@ def _ask(m: Handle, which: int, count: int) -> None:
     activations, outputs = m.routed_activations, m.head.outputs(m)
     net.score(m, m.routed_weights, m.routed_heads, which, activations)
     scores, hidden = blocks(net.opinion(m, activations)), block_count(m.core.hidden)
+    for b in range(block_count(outputs) if which == PAST and m.coverage.sortedness > 0.5 else 0):
+        scores[b] += m.head.tilt(m, blocks(m.routed_shares)[b], b)
     for i in range(count):
         e, opinion = m.reached[i], m.local_opinions[i]
         for b in range(block_count(outputs)):
@@ -90,6 +94,9 @@ def _step(m: Handle, which: int, count: int, target: float, weight: float) -> No
     """Teach the shared net, and the experts at the first places of `best`."""
     held, activations, hidden = m.routed, m.routed_activations, block_count(m.core.hidden)
     held.steps += 1
+    for b in range(block_count(m.head.outputs(m))):
+        kept = blocks(m.routed_shares)[b] * (1 - held.share_rate) + 1e-12
+        blocks(m.routed_shares)[b] = m.head.tally(m, kept, b, target, held.share_rate)
     weight *= net.pace(held.steps, held.half_life)
     units, energy = blocks(activations), spread(0.0)
     for h in range(hidden):
@@ -133,15 +140,18 @@ def _compete(
 
 @kernel
 def learn(m: Handle, seat: int, target: float, weight: float) -> None:
-    held, disorder, place = m.routed, m.coverage.disorder, sample.choose_place(m)
+    held, disorder, place = m.routed, m.coverage.disorder, m.work.sample_place
     is_awake = pool.is_awake(m, seat)
-    is_routed = m.pool.seated[pool.LONG_TERM] & ~m.pool.asleep != 0  # for this or another member
+    is_routed = m.routing.seats & ~m.pool.asleep != 0  # for this or another member
     if place >= 0 or is_routed or chance.uniform(m) < ASLEEP_SHARE:
         routing.route_current(m)
         if is_awake and not pool.is_consulted(m, seat):
             _ask(m, NOW, m.work.reached)
-        trains = chance.uniform(m) < (1 - disorder) * m.runs.weight
+        share = (1 - max(disorder, m.coverage.sortedness)) * m.runs.weight
+        is_secret = m.work.is_secret
+        trains = chance.uniform(m) < share and not is_secret
         e = _compete(m, NOW, target, weight, is_awake, trains)
+        m.memory_rows[memory.latest(m, m.core.learned)].expert = -1 if is_secret else e
         if place >= 0:
             memory.keep(m, place, m.work.raw_target, weight)
             sample.assign(m, place, e, NOW)
@@ -150,8 +160,7 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
     if (m.core.learned < 4000 or m.core.learned % 8 == 0) and chance.uniform(m) < disorder:
         held.mean_strength = features.rate_one(m, m.routed_weights, held.mean_strength)
 
-    youth = min(1.0, held.young_rows / (m.core.learned + 1))
-    held.owed += held.least_effort + disorder * max(held.young_effort * youth, held.old_effort)
+    held.owed += held.least_effort + m.coverage.urgency * held.most_effort
     while held.owed >= 1:
         held.owed -= 1
         _rehearse(m)
@@ -159,12 +168,19 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
 
 @inlined
 def _rehearse(m: Handle) -> None:
-    place = memory.draw_sampled(m, False)
-    if place < 0:
+    is_newest = chance.uniform(m) < m.routed.newest_share * m.coverage.sortedness
+    if is_newest:
+        age = min(m.core.learned * m.routed.newest_span, m.memory.recent - 1) * chance.uniform(m) ** 2
+        place = memory.latest(m, m.core.learned - int(age))
+        if chance.uniform(m) > memory.weight_of(m, place) or not m.memory_rows[place].start:
+            return
+    else:
+        place = memory.draw_sampled(m, False)
+    if place < 0 or m.memory_rows[place].expert < 0:
         return
     target, weight = memory.target_of(m, place), memory.step_of(m, place)
     memory.encode(m, place, PAST)
-    if chance.uniform(m) < m.routed.rerouted_share:
+    if not is_newest and chance.uniform(m) < m.routed.rerouted_share:
         routing.route(m, PAST)
         _ask(m, PAST, m.work.reached)
         e = _compete(m, PAST, target, weight, True, True)

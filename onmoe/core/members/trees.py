@@ -31,7 +31,8 @@ MOST_FLAGS, LEAST_FREQUENCY = 32, 0.03
 ASLEEP_ROWS = 7  # it takes in one of so many while it sleeps
 
 NEEDS, COST = "memory", 1.0
-WEIGHT, CLOCK_WEIGHT = 0.05, ByHead(0.7, 0.0)
+WEIGHT, CLOCK_WEIGHT, LONG_TERM_WEIGHT = 0.05, ByHead(0.7, 0.0), ByHead(0.25, 0.45)
+REGION_WEIGHT = ByHead(0.65, 0.3)
 STATE = {"columns": "i8", "flags": "i8", "rows": "i8"}
 ARRAYS = {
     "column_of_feature": saved("i1", "features"),  # plus one
@@ -94,7 +95,7 @@ def consult(m: Handle, seat: int) -> None:
 @kernel
 def learn(m: Handle, seat: int, target: float, weight: float) -> None:
     held = m.trees
-    if not pool.is_awake(m, seat) and m.core.learned % ASLEEP_ROWS:
+    if not pool.is_awake(m, seat) and m.core.learned % ASLEEP_ROWS and m.coverage.sortedness < 0.5:
         return
     is_wider = (held.rows < 256 or held.rows % 16 == 0) and _add_columns(m)
     if is_wider or not pool.is_consulted(m, seat):
@@ -104,7 +105,8 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
         m.ring_values[column, place] = m.row_columns[column]
     for output in range(min(m.core.classes, WIDTH)):
         m.ring_scores[output, place] = m.row_scores[output]
-    m.ring_targets[place], m.ring_weights[place] = target, weight * m.runs.weight * m.weights.unit
+    is_secret = m.work.is_secret
+    m.ring_targets[place], m.ring_weights[place] = target, weight * m.weights.unit * (not is_secret)
     held.rows += 1
     m.wanted.tree_rows = need(m, min(held.rows + 1, RING), len(m.ring_targets))
     boosting.advance(m, target, weight * m.runs.weight)
