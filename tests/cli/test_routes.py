@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, example, given, settings
 from hypothesis import strategies as st
 from pyarrow import parquet
 
@@ -54,6 +54,7 @@ def write_all(rows):
     st.sampled_from([0, 0.2]),
     st.integers(0, 99),
 )
+@example(kinds=list(KINDS), gaps=0.2, seed=0)
 def test_the_same_rows_give_the_same_model_and_predictions(cli, kinds, gaps, seed):
     random, X, y = np.random.default_rng(seed), [], []
     for n in random.integers(1000, size=120).tolist():
