@@ -25,7 +25,7 @@ from benchmarks.serve_support import Client, listening, payments, serving
 
 CONNECTIONS, LAG, LIST = 16, 5000, 100
 FLAGS = "--task classification --time time"
-LARGE_MB, LARGE_CHECKPOINT = 100, 2
+LARGE_MB = 100
 
 
 def traffic(rows: list[tuple[dict, bool]], size: int, first: int = 0) -> list[bytes]:
@@ -116,7 +116,11 @@ def large_model(path: Path, rows: list[tuple[dict, bool]]) -> int:
 
 
 def latency(folder: Path, rate: float, seconds: float) -> None:
-    rows, model, looks = payments(900_000), folder / "large" / "m", [(0.0, False)]
+    rows, model, looks = (
+        payments(600_000 + int(rate * seconds) // 2),
+        folder / "large" / "m",
+        [(0.0, False)],
+    )
     model.parent.mkdir()
     first = large_model(model, rows)
     requests = traffic(rows[: first + int(rate * seconds + LAG) // 2], 1, first)
@@ -126,13 +130,14 @@ def latency(folder: Path, rate: float, seconds: float) -> None:
             looks.append((now, any(name.endswith(".tmp") for name in os.listdir(model.parent))))
 
     size = model.stat().st_size / 1e6
-    with serving(model, f"--checkpoint {LARGE_CHECKPOINT}") as (_, port):
+    with serving(model, "") as (_, port):
         Client(port)("/health")
         due, answered = send(port, requests, rate, watch)
     times, is_saving = map(np.array, zip(*looks, strict=True))
     after = times.searchsorted(due).clip(max=len(times) - 1)
     during, waits = is_saving[after] | is_saving[after - 1], 1000 * (answered - due)
     count = int((np.diff(is_saving.astype(int)) > 0).sum())
+    groups = {"all": waits, "during checkpoints": waits[during], "between them": waits[~during]}
     results = command.table(
         f"Latency in ms at {rate:,.0f} requests a second; {count} checkpoints of {size:.0f} MB",
         (
@@ -144,7 +149,7 @@ def latency(folder: Path, rate: float, seconds: float) -> None:
                     strict=True,
                 )
             )
-            for name, some in {"all": waits, "during a checkpoint": waits[during]}.items()
+            for name, some in groups.items()
         ),
     )
     for name, value in zip(results["requests"], results["99 %"], strict=True):
@@ -155,7 +160,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=100_000)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=30, help="of the latency's run")
+    parser.add_argument("--seconds", type=float, default=60, help="of the latency's run")
     args = parser.parse_args(argv)
     gc.disable()  # Or the sender's own pauses would count as the server's.
     with tempfile.TemporaryDirectory() as folder:

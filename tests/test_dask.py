@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import psutil
 import pytest
-from onmoe.state import compiled_run
 
 import onmoe
 import onmoe.dask
@@ -16,7 +15,7 @@ from onmoe.cli import main
 
 @pytest.fixture(scope="module")
 def client():
-    compiled_run()  # so that the workers find it cached
+    onmoe.MoEClassifier().engine.compile()  # so that the workers find it cached
     with onmoe.dask.local_cluster(2) as client:
         yield client
 
@@ -89,7 +88,7 @@ def test_a_killed_worker_changes_nothing(client, tmp_path):
 
     frame = dd.from_pandas(table(), npartitions=8)
     calm, upset = (
-        onmoe.dask.fit(onmoe.MoEClassifier(seed=1), given, "y")._state.saved()
+        onmoe.dask.fit(onmoe.MoEClassifier(seed=1), given, "y").engine.state.saved()
         for given in (frame, frame.map_partitions(die_once, meta=frame._meta))
     )
     assert (tmp_path / "died").exists()

@@ -30,7 +30,7 @@ Task = Literal["classification", "regression"]
 
 # Novelty costs extra. Only this share of batches' rows gets it, in batches of at most so many,
 # and a single row only so many seconds after the last.
-ASSESSED_SHARE, MOST_ASSESSED, ASSESSED_EVERY = 1 / 16, 1024, 0.02
+ASSESSED_SHARE, MOST_ASSESSED, ASSESSED_EVERY = 1 / 16, 1024, 0.1
 
 
 def task_of(model: Estimator) -> Task:
