@@ -4,6 +4,7 @@ With `NUMBA_DISABLE_JIT=1` nothing is compiled, and `plain.py` stands in for the
 """
 
 import functools
+import gc
 import inspect
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -18,14 +19,15 @@ from numba.core import (
     compiler,
     compiler_machinery,
     errors,
-    ir,
+    ir_utils,
+    ssa,
     typed_passes,
     untyped_passes,
 )
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, type_callable
 
-from onmoe.jit import cache
+from onmoe.jit import cache, lowering
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PLAIN = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
@@ -50,8 +52,9 @@ class _Part(codegen.JITCodeLibrary):
         for function in module.functions:
             if function.blocks:
                 function.attributes.add("optsize")
-        self._final_module = llvm.parse_assembly(cgutils.normalize_ir_text(str(module)))
-        self._final_module.data_layout = self._codegen._data_layout
+                if "alwaysinline" not in function.attributes:
+                    function.attributes.add("noinline")
+        self.text = cgutils.normalize_ir_text(str(module))
 
     def finalize(self) -> None:
         self._finalized = True
@@ -68,13 +71,21 @@ class _Whole(codegen.JITCodeLibrary):
         }
         linked: dict[Any, None] = {}
         while self._linking_libraries:
-            library = self._linking_libraries.pop()
-            if library not in linked:
+            if (library := self._linking_libraries.pop()) not in linked:
                 linked[library] = None
-                is_part = isinstance(library, _Part)
-                module = library._final_module if is_part else library._get_module_for_linking()
-                self._final_module.link_in(module, preserve=True)
-                self._linking_libraries += library._linking_libraries * is_part
+                self._linking_libraries += library._linking_libraries * isinstance(library, _Part)
+        parts = [llvm.parse_assembly(part.text) for part in linked if isinstance(part, _Part)]
+        for part in parts:
+            part.data_layout = self._codegen._data_layout
+        # Linking takes time for all that a module has already, so small ones are joined first.
+        while len(parts) > 1:
+            parts[0].link_in(parts.pop(1))
+            parts.append(parts.pop(0))
+        for part in parts:
+            self._final_module.link_in(part)
+        for library in linked:  # numba's own come last, since what is not yet called is dropped
+            if not isinstance(library, _Part):
+                self._final_module.link_in(library._get_module_for_linking(), preserve=True)
         for function in self._final_module.functions:
             if not function.is_declaration and function.name not in own:
                 function.linkage = "internal"
@@ -85,34 +96,12 @@ class _Whole(codegen.JITCodeLibrary):
         self._finalize_final_module()
 
 
-def _unsigned(index: Any) -> Any:
-    if isinstance(index, types.Tuple | types.UniTuple):
-        return types.Tuple([_unsigned(part) for part in index.types])
-    return types.uintp if isinstance(index, types.Integer) else index
-
-
-@compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
-class _NoNegativeIndices(compiler_machinery.FunctionPass):
-    """Index arrays as unsigned: testing every index for Python's `a[-1]` doubles a row's cost."""
-
-    _name = "onmoe_no_negative_indices"
-
-    def __init__(self) -> None:
-        super().__init__()
-
-    def run_pass(self, state: Any) -> bool:
-        for node, signature in list(state.calltypes.items()):
-            indexes = isinstance(node, ir.SetItem) or getattr(node, "op", None) == "getitem"
-            if indexes and isinstance(signature.args[0], types.Array):
-                array, index, *value = signature.args
-                del state.calltypes[node]
-                state.calltypes[node] = signature.replace(args=(array, _unsigned(index), *value))
-        return True
-
-
 @compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
 class _Typing(compiler_machinery.FunctionPass):
-    """Type inference that lets a kernel return a view, which is safe since none allocates."""
+    """From bytecode to typed code, without the analyses that only reference counts need.
+
+    It lets a kernel return a view, which is safe since none allocates.
+    """
 
     _name = "onmoe_typing"
 
@@ -120,13 +109,22 @@ class _Typing(compiler_machinery.FunctionPass):
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
+        state.func_ir = ssa.reconstruct_ssa(state.func_ir)
+        state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
         state.typemap, state.return_type, state.calltypes, _ = typed_passes.type_inference_stage(
-            state.typingctx, state.targetctx, state.func_ir, state.args, state.return_type
+            lowering.remembering_typer(), state.targetctx, state.func_ir, state.args, state.return_type
         )
+        state.func_ir = typed_passes.PreLowerStripPhis()._strip_phi_nodes(state.func_ir)
         if state.library is None:
             state.library = _Whole(state.targetctx.codegen(), state.func_id.func_qualname)
             state.library.enable_object_caching()
         return True
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Lowering(typed_passes.NativeLowering):
+    _name = "onmoe_lowering"
+    lowering_class = lowering.Lower
 
 
 class _Compiler(compiler.CompilerBase):
@@ -135,14 +133,8 @@ class _Compiler(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         passes = compiler_machinery.PassManager("onmoe")
         for step in (
-            *(
-                untyped_passes.TranslateByteCode,
-                untyped_passes.FixupArgs,
-                untyped_passes.IRProcessing,
-            ),
-            *(untyped_passes.ReconstructSSA, _Typing, typed_passes.PreLowerStripPhis),
-            *(_NoNegativeIndices, typed_passes.IRLegalization),
-            *(typed_passes.NativeLowering, typed_passes.NoPythonBackend),
+            *(untyped_passes.TranslateByteCode, untyped_passes.FixupArgs),
+            *(_Typing, _Lowering, typed_passes.NoPythonBackend),
         ):
             passes.add_pass(step)
         passes.finalize()
@@ -202,4 +194,12 @@ def entry(function: Callable[..., Any], variant: str = "", holding_gil: bool = F
 
 def direct(dispatcher: Any, *arguments: Any) -> Callable[..., Any]:
     """An entry for arguments of these types, without numba's dispatch, which costs a cheap row."""
-    return dispatcher if PLAIN else dispatcher.compile(arguments)
+    if PLAIN:
+        return dispatcher
+    was_collecting = gc.isenabled()
+    gc.disable()  # it would scan numba's growing heap again and again, for a fifth of the time
+    try:
+        return dispatcher.compile(arguments)
+    finally:
+        if was_collecting:
+            gc.enable()

@@ -20,7 +20,7 @@ from numba.extending import intrinsic, models, register_model
 
 from onmoe.jit import plain
 from onmoe.jit.compiler import PLAIN
-from onmoe.jit.lanes import array_at
+from onmoe.jit.lowering import array_at
 
 Handle = Any
 # Each array's dtype and number of axes. Without axes, it is one record.

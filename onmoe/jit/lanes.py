@@ -12,9 +12,9 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
-from numba.np.arrayobj import populate_array
 
 from onmoe.jit.compiler import PLAIN, inlined
+from onmoe.jit.lowering import array_at, parts_of
 
 WIDTH = 16
 
@@ -37,18 +37,6 @@ class _LanesModel(models.PrimitiveModel):
         super().__init__(manager, numba_type, _FLOATS)
 
 
-def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list[Any]) -> Any:
-    """Emit a C-ordered array over memory that someone else owns."""
-    array = context.make_array(kind)(context, builder)
-    size = context.get_constant(types.intp, context.get_abi_sizeof(array.data.type.pointee))
-    strides = [size]
-    for length in reversed(shape[1:]):
-        strides.insert(0, builder.mul(strides[0], length))
-    data = builder.bitcast(address, array.data.type)
-    populate_array(array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None)
-    return array._getvalue()
-
-
 _intrinsic: Callable[..., Any] = intrinsic
 
 
@@ -60,10 +48,8 @@ def blocks(_: Any, array: Any) -> Any:
     kind = types.Array(_LANES, array.ndim, "C", aligned=False)
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
-        source = context.make_array(array)(context, builder, arguments[0])
-        *outer, last = cgutils.unpack_tuple(builder, source.shape)
-        shape = [*outer, builder.udiv(last, last.type(WIDTH))]
-        return array_at(context, builder, kind, source.data, shape)
+        address, (*outer, last) = parts_of(builder, arguments[0])
+        return array_at(context, builder, kind, address, [*outer, builder.udiv(last, last.type(WIDTH))])
 
     return kind(array), emit
 
