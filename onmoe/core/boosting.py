@@ -22,13 +22,16 @@ from onmoe.jit.lanes import (
     Lanes,
     all_blocks,
     blocks,
-    gather,
     lesser,
     magnitude,
+    pick,
     positions,
+    prefetch,
     spread,
+    swapped,
     total,
     where_less,
+    whole_block,
 )
 
 TREES, DEPTH, COLUMNS, RING = 128, 6, 96, 1 << 16
@@ -57,6 +60,7 @@ STATE = {
     "bin": "i8",
     "reach": "f8",  # of the sampling: how far its next row is
     "keep": "f8",
+    "pair_units": ("f4", WIDTH),  # of curvatures and gradients in turn
     "sizes": ("f4", WIDTH),  # recent mean size of each output's gradient
     "boldness": ("f4", 2),  # of new rows: gradient and curvature along their scores
 }
@@ -82,6 +86,7 @@ ARRAYS = {
     "tree_biases": saved("f4", WIDTH),
     "sample_places": saved("i4", SAMPLED),
     "sample_derivatives": saved("f4", SAMPLED, 2),
+    "sample_pairs": saved("i8", SAMPLED),  # those as two whole numbers, for one addition
     "sample_nodes": saved("u1", SAMPLED),
     "sample_bins": saved("u1", MOST_TRIED, SAMPLED),
     "tried_columns": saved("i4", MOST_TRIED),
@@ -89,7 +94,8 @@ ARRAYS = {
     "leaf_sums": saved("f4", 4, LEAVES, 2),  # four of them, so that no addition waits for the last
     "round_leaves": saved("f4", 2, LEAVES),  # of the outgoing and the new tree
     "ring_leaves": saved("u1", 2, "tree_rows"),
-    "histogram": scratch("f4", BINS, LEAVES),
+    "histogram": scratch("i8", BINS * LEAVES // 2),
+    "running_sums": scratch("f4", BINS, LEAVES),
     "round_lanes": scratch("f4", 4, WIDTH),
 }
 
@@ -238,6 +244,20 @@ def _sample(m: Handle) -> float:
 
 
 @inlined
+def _pair_derivatives(m: Handle) -> None:
+    """Put each in units in which no sum of them overflows 32 bits."""
+    held, derivatives, gradients, curvatures = m.boosting, m.sample_derivatives, 1e-20, 1e-20
+    for i in range(held.sampled):
+        gradients, curvatures = gradients + abs(derivatives[i, 0]), curvatures + derivatives[i, 1]
+    for lane in range(WIDTH):
+        held.pair_units[lane] = (gradients if lane & 1 else curvatures) / (1 << 30)
+    gradients, curvatures = (1 << 30) / gradients, (1 << 30) / curvatures
+    for i in range(held.sampled):
+        high, low = int(derivatives[i, 0] * gradients), int(derivatives[i, 1] * curvatures)
+        m.sample_pairs[i] = (high << 32) + low
+
+
+@inlined
 def _choose_columns(m: Handle) -> None:
     held, columns = m.boosting, m.trees.columns
     wanted = min(max(math.ceil(held.tried_share * columns), min(columns, 8)), MOST_TRIED)
@@ -246,6 +266,7 @@ def _choose_columns(m: Handle) -> None:
         if chance.uniform(m) * (columns - column) < wanted - held.tried:
             m.tried_columns[held.tried] = column
             held.tried += 1
+    _pair_derivatives(m)
     held.depth = min(max(int(math.log2(min(m.trees.rows, RING))) - 4, 1), DEPTH)
     held.stage, held.cursor, held.level, held.gain = BIN, 0, 0, 0.0
     for level in range(DEPTH):
@@ -267,9 +288,11 @@ def _bin(m: Handle) -> float:
             at -= 1
         thresholds[at] = value
     lanes, bins = m.round_lanes, m.sample_bins[held.cursor]
+    following = m.ring_values[m.tried_columns[min(held.cursor + 1, held.tried - 1)]]
     for first in range(0, held.sampled, WIDTH):
         for lane in range(WIDTH):
             lanes[0, lane] = values[places[first + lane]]
+            prefetch(following, places[first + lane])
         tested, even, odd = blocks(lanes)[0, 0], spread(0.0), spread(0.0)
         for pair in range(BINS // 2):
             even += where_less(thresholds[2 * pair], tested, 1.0, 0.0)
@@ -285,31 +308,29 @@ def _bin(m: Handle) -> float:
 
 @kernel
 def _split(m: Handle) -> float:
-    """Try one column at the current level. A histogram's row has gradients, then curvatures."""
-    held, histogram, half = m.boosting, m.histogram, LEAVES // 2
-    bins, nodes, derivatives = m.sample_bins[held.cursor], m.sample_nodes, m.sample_derivatives
-    for b in range(len(all_blocks(histogram))):
-        all_blocks(histogram)[b] = spread(0.0)
+    """Try one column at the current level. Lanes hold each node's curvature and then gradient."""
+    held, histogram, sums = m.boosting, m.histogram, blocks(m.running_sums)
+    bins, nodes, pairs = m.sample_bins[held.cursor], m.sample_nodes, m.sample_pairs
+    shift = max(held.level, 3)
+    width, units = 1 << shift >> 3, blocks(held.pair_units)[0]
+    for place in range(BINS << shift):
+        histogram[place] = 0
     for i in range(held.sampled):
-        histogram[bins[i], nodes[i]] += derivatives[i, 0]
-        histogram[bins[i], half + nodes[i]] += derivatives[i, 1]
-    sums, width = blocks(histogram), 1 + ((1 << held.level) > WIDTH)
-    for bin in range(1, BINS):
-        for b in range(LEAVES // WIDTH):
-            sums[bin, b] += sums[bin - 1, b]
+        histogram[(bins[i] << shift) + nodes[i]] += pairs[i]
+    for b in range(width):
+        running = spread(0.0)
+        for bin in range(BINS):
+            running = sums[bin, b] = running + whole_block(histogram, bin * width + b) * units
     # Sampled sums are noisier than the ring's own, which calls for a larger ridge.
     ridge = held.ridge * max(1.0, math.sqrt(min(m.trees.rows, RING) / SAMPLED))
+    is_gradient = positions(0) - swapped(positions(0))
     for bin in range(BINS - 1):
         gains = spread(0.0)
         for b in range(width):
-            left, left_curvature = sums[bin, b], sums[bin, 2 + b]
-            right, right_curvature = (
-                sums[BINS - 1, b] - left,
-                sums[BINS - 1, 2 + b] - left_curvature,
-            )
-            gains += left * left / (left_curvature + ridge) + right * right / (
-                magnitude(right_curvature) + ridge
-            )
+            left, right = sums[bin, b], sums[BINS - 1, b] - sums[bin, b]
+            gains += left * left / (magnitude(swapped(left)) + ridge)
+            gains += right * right / (magnitude(swapped(right)) + ridge)
+        gains = where_less(0.0, is_gradient, gains, 0.0)
         if total(gains) > held.gain:
             held.gain, held.best, held.bin = total(gains), held.cursor, bin
     held.cursor += 1
@@ -343,7 +364,7 @@ def _fit(m: Handle) -> float:
     for row in range(start, min(start + SLICE, m.trees.rows), WIDTH):
         b = _block(m, row)
         old = blocks(lanes)[2, 0] = _leaves(m, held.outgoing, b)
-        less = gather(m.round_leaves[0], old) if is_same else spread(0.0)
+        less = pick(m.round_leaves[0], LEAVES, old) if is_same else spread(0.0)
         blocks(lanes)[0, 0], blocks(lanes)[1, 0] = _derivatives(m, row, less)
         blocks(lanes)[3, 0] = _leaves(m, TREES, b)
         for lane in range(WIDTH):

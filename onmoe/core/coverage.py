@@ -98,7 +98,7 @@ def learn(m: Handle, _: int, target: float, weight: float) -> None:
     if which == NOW:
         held.returns += ((logit < -0.5) - held.returns) / min(learned / 16, 1000)
 
-    place = m.memory.recent + chance.below(m, m.memory.sampled)
+    place = memory.any_sampled(m)
     logit = _review(m, place)
     inputs.nudge(m, m.coverage_weights, PAST, -held.rate * _sigmoid(logit))
     held.uncovered += ((logit < -1.0) - held.uncovered) / 128
@@ -139,7 +139,7 @@ def draw_absent(m: Handle) -> int:
     count, first = m.memory.sampled, m.memory.recent
     if m.coverage.absent < FEW_ABSENT or not _is_used(m):
         return -1
-    place = first + chance.below(m, count)
+    place = memory.any_sampled(m)
     if _review(m, place) < -m.coverage.loose and not memory.is_held_out(m, place):
         return place
     start = chance.below(m, count)

@@ -12,11 +12,14 @@ from onmoe.core.encoding.features import VALUE
 from onmoe.core.parts import Arrays, Growth, need, record, require, saved, within
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
+from onmoe.jit.lanes import prefetch
 
 SAMPLE_RATIO = 4  # rows in the sample for each of the latest
 MOST_VALUES = 1 << 21  # beyond it, rows are dropped at random
 HELD_OUT = 16  # one sampled row in so many is never rehearsed, and so can test the members
 TRIES = 8
+LATEST, SAMPLE = range(2)  # queues of drawn places
+QUEUED, CACHED_ROWS, VALUES_A_LINE, MOST_LINES = 8, 256, 5, 24
 
 ROW = record(
     target="f8",
@@ -36,6 +39,7 @@ STATE = {
     "recent": "i8",  # room for the latest rows; the sample's come after them
     "sample": "i8",  # the most rows in the sample
     "sampled": "i8",
+    "turns": ("i8", 2),
     "end": "i8",
     "garbage": "i8",
     "concept": "i8",  # that new rows belong to
@@ -44,6 +48,7 @@ STATE = {
 }
 ARRAYS = {
     "memory_rows": saved(ROW, lambda s: s.memory + min(s.sample, s.rows)),
+    "drawn_places": saved("i4", 2, QUEUED),
     "memory_values": saved(VALUE, "memory_values"),
 }
 GROWS = {"memory_values": Growth(0, 3, most=MOST_VALUES)}
@@ -64,6 +69,7 @@ def check(a: Arrays) -> None:
         0,
         min(len(rows) - held["recent"], a.core["learned"]),
     )
+    within("a drawn row", a.drawn_places, 0, held["recent"] + held["sampled"] - 1)
     within("the end of memory", held["end"], 0, len(values))
     within("a past row's width", rows["count"], 0, a.sizes.most_cells)
     within("a past row's start", rows["start"], 0, held["end"] - rows["count"])
@@ -149,6 +155,8 @@ def keep(m: Handle, place: int, target: float, weight: float) -> None:
 @inlined
 def remember(m: Handle, _: int, weight: float) -> None:
     keep(m, latest(m, m.core.learned), m.work.raw_target, weight)
+    prefetch(m.memory_rows, latest(m, m.core.learned + 4))
+    _prefetch_values(m, latest(m, m.core.learned + 2))
 
 
 @inlined
@@ -181,6 +189,25 @@ def weight_of(m: Handle, place: int) -> float:
     return weights.relative(m, row.weight) * (row.number >= m.memory.targets_from)
 
 
+@inlined
+def _prefetch_values(m: Handle, place: int) -> None:
+    row = m.memory_rows[place]
+    for line in range(min(row.count // VALUES_A_LINE + 2, MOST_LINES)):
+        prefetch(m.memory_values, row.start - 1 + line * VALUES_A_LINE)
+
+
+@kernel
+def _after_waiting(m: Handle, queue: int, place: int) -> int:
+    """Queue a place and return an earlier one, whose row has been fetched from RAM meanwhile."""
+    places, turn = m.drawn_places[queue], m.memory.turns[queue]
+    m.memory.turns[queue] += 1
+    prefetch(m.memory_rows, place)
+    prefetch(m.memory_rows, place + 1)  # a record may straddle two lines
+    _prefetch_values(m, places[(turn + QUEUED // 2) & (QUEUED - 1)])
+    earlier, places[turn & (QUEUED - 1)] = places[turn & (QUEUED - 1)], place
+    return earlier if m.core.learned > CACHED_ROWS else place
+
+
 @kernel
 def draw_recent(m: Handle) -> int:
     """A random row of the current concept, the likelier the heavier; -1 if a few tries find none.
@@ -191,31 +218,34 @@ def draw_recent(m: Handle) -> int:
     span = min(learned + 1 - held.usable_from, held.recent)
     for _ in range(TRIES):
         draw = chance.uniform(m) * span
-        place = latest(m, learned - int(draw))
+        place = _after_waiting(m, LATEST, latest(m, learned - int(draw)))
         row = m.memory_rows[place]
-        if (
-            row.start
-            and row.concept == held.concept
-            and draw % 1 < weight_of(m, place) * row.run_weight
-        ):
+        is_current = row.start and row.concept == held.concept and row.number >= held.usable_from
+        if is_current and draw - int(draw) < weight_of(m, place) * row.run_weight:
             return place
     return -1
 
 
 @inlined
 def is_held_out(m: Handle, place: int) -> bool:
-    return place >= m.memory.recent and place % HELD_OUT == 0
+    return place >= m.memory.recent and place & (HELD_OUT - 1) == 0
+
+
+@inlined
+def any_sampled(m: Handle) -> int:
+    """The place of a random row of the sample, which may not be empty."""
+    place = m.memory.recent + chance.below(m, m.memory.sampled)
+    earlier = _after_waiting(m, SAMPLE, place)
+    return earlier if earlier >= m.memory.recent else place
 
 
 @kernel
 def draw_sampled(m: Handle, held_out: bool) -> int:
-    """The same from the sample, among the rows that are held out or among the others."""
-    for _ in range(TRIES):
-        draw = chance.uniform(m) * m.memory.sampled
-        turn = int(draw) & ~(HELD_OUT - 1) if held_out else int(draw)
-        place = m.memory.recent + turn
+    """As `draw_recent`, from the sample: among the rows that are held out, or among the others."""
+    for _ in range(TRIES if m.memory.sampled else 0):
+        place = any_sampled(m) & ~((HELD_OUT - 1) * held_out)
         is_there = is_held_out(m, place) == held_out and m.memory_rows[place].start
-        if is_there and draw % 1 < weight_of(m, place):
+        if is_there and chance.uniform(m) < weight_of(m, place):
             return place
     return -1
 

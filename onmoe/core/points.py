@@ -25,6 +25,7 @@ from onmoe.jit.lanes import (
     lowest,
     magnitude,
     positions,
+    prefetch,
     spread,
     where_less,
 )
@@ -120,6 +121,8 @@ def vote(m: Handle, count: int, opinion: np.ndarray) -> None:
     strength = exp((closest - nearest) * (SHARPNESS / (closest + 1e-4)))
     blocks(ballots)[0, 0] = where_less(nearest, EMPTY, strength, 0.0)
     blocks(ballots)[1, 0] = where + positions(0)
+    for lane in range(WIDTH):
+        prefetch(m.memory_rows, m.point_rows[int(ballots[1, lane])] * (ballots[0, lane] > 1e-4))
     for lane in range(WIDTH):
         place = m.point_rows[int(ballots[1, lane])]
         if ballots[0, lane] > 1e-4:

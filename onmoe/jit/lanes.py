@@ -11,6 +11,7 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from onmoe.jit.compiler import PLAIN, inlined
@@ -137,6 +138,7 @@ where_less = _operation(_choose)
 where_equal = _operation(lambda b, x, y, *choices: b.select(b.fcmp_ordered("==", x, y), *choices))
 lesser = _operation(lambda builder, a, b: _choose(builder, a, b, a, b))
 greater = _operation(lambda builder, a, b: _choose(builder, b, a, a, b))
+swapped = _operation(lambda b, a: b.shuffle_vector(a, a, _INTEGERS([i ^ 1 for i in range(WIDTH)])))
 first_lane = _operation(lambda b, a: b.extract_element(a, ir.IntType(32)(0)), types.float32)
 total = _fold(lambda builder, a, b: builder.fadd(a, b))
 highest = _fold(lambda builder, a, b: _choose(builder, b, a, a, b))
@@ -172,6 +174,55 @@ def gather(_: Any, table: Any, places: Any) -> Any:
 
     return _LANES(table, _LANES), emit
 
+
+@_intrinsic
+def whole_block(_: Any, array: Any, block: Any) -> Any:
+    """One block of an integer array of any shape, read as 32-bit integers."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        start = builder.bitcast(parts_of(builder, arguments[0])[0], _INTEGERS.as_pointer())
+        index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+        return builder.sitofp(builder.load(builder.gep(start, [index]), align=4), _FLOATS)
+
+    return _LANES(array, block), emit
+
+
+@_intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Ask for the memory of an item, which need not exist, ahead of its use."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+        address = builder.gep(parts_of(builder, arguments[0])[0], [index])
+        for_reading, kept_near, as_data = map(ir.IntType(32), (0, 3, 1))
+        address = builder.bitcast(address, ir.IntType(8).as_pointer())
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, kept_near, as_data)
+        return context.get_dummy_value()
+
+    return types.none(array, place), emit
+
+
+_PERMUTES = "+avx512f" in cpu_target.target_context.codegen().magic_tuple()[2]
+_permute = _operation(
+    lambda b, values, places: _call(
+        b, "llvm.x86.avx512.permvar.sf.512", _FLOATS, values, b.fptosi(places, _INTEGERS)
+    )
+)
+
+
+def _pick_by_permuting(table: Any, count: int, places: Lanes) -> Lanes:
+    found = _permute(blocks(table)[0], places)
+    for b in range(1, block_count(count)):
+        found = where_less(places, b * WIDTH, found, _permute(blocks(table)[b], places))
+    return found
+
+
+def _pick_by_loading(table: Any, count: int, places: Lanes) -> Lanes:
+    return gather(table, places)
+
+
+#: `gather` from the first `count` values, which are few.
+pick = inlined(_pick_by_permuting if _PERMUTES and not PLAIN else _pick_by_loading)
 
 if PLAIN:
     from onmoe.jit import plain

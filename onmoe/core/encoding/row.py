@@ -10,9 +10,11 @@ from onmoe.core.encoding.scale import LARGEST
 from onmoe.core.parts import Growth, need, scratch
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
+from onmoe.jit.lanes import prefetch
 
 # How far the current row has been worked out. Any learning takes it back to RAW.
 RAW, DERIVED, ENCODED = range(3)
+AHEAD = 8  # rows
 
 WORK = {
     "cells": "i8",
@@ -69,6 +71,7 @@ def _gather(m: Handle, batch: Handle, i: int) -> int:
     start, step = i * batch.span.row_step, batch.span.column_step
     for j in range(len(columns)):
         column, value = columns[j], values[start + j * step]
+        prefetch(values, start + j * step + AHEAD * batch.span.row_step)
         if column.kind == LISTED:
             for place in range(batch.offsets[int(value)], batch.offsets[int(value) + 1]):
                 gathered[min(count, len(gathered) - 1)] = batch.cells[place]

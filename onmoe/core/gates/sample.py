@@ -12,6 +12,7 @@ from onmoe.core.parts import Arrays, require, saved, within
 from onmoe.core.points import PAGE
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
+from onmoe.jit.lanes import prefetch
 
 NEEDS = "experts"
 WORK = {
@@ -50,6 +51,7 @@ def learn(m: Handle, _: int, target: float, weight: float) -> None:
     if work.sample_place >= 0 and coverage.is_spared(m, work.sample_place):
         work.sample_place = work.covered_place
     if work.sample_place >= 0:
+        prefetch(m.memory_rows, work.sample_place)
         coverage.mark(m, work.sample_place, False)
     work.is_secret = memory.is_held_out(m, work.sample_place) and m.coverage.disorder > 0.25
 

@@ -27,6 +27,7 @@ from onmoe.jit.lanes import (
     log,
     positions,
     spread,
+    swapped,
     total,
     where_less,
 )
@@ -85,6 +86,10 @@ def room_for(m: Handle, label: float) -> int:
 def softmax(values: np.ndarray, count: int) -> None:
     """Turn `count` logits into probabilities, and the padding into zeros."""
     logits, top, mass = blocks(values), spread(-1e30), spread(0.0)
+    if count == 2:
+        odds = exp(lesser(swapped(logits[0]) - logits[0], 40.0))
+        logits[0] = where_less(positions(0), 2, 1.0 / (odds + 1.0), 0.0)
+        return
     for b in range(block_count(count)):
         top = greater(top, where_less(positions(b * WIDTH), count, logits[b], -1e30))
     peak = highest(top)
@@ -319,7 +324,7 @@ def signal(m: Handle, target: float) -> float:
 @inlined
 def contrast(m: Handle, target: float) -> float:
     """A number that differs between any two classes."""
-    return target * 0.618034 % 1
+    return target * 0.618034 - int(target * 0.618034)
 
 
 @inlined

@@ -20,6 +20,7 @@ from onmoe.jit.lanes import (
     add_to_lane,
     blocks,
     gather,
+    pick,
     positions,
     spread,
     total,
@@ -77,7 +78,7 @@ def _score(m: Handle) -> None:
     for b in range((min(m.boosting.grown, TREES) + WIDTH - 1) // WIDTH):
         places = positions(b * WIDTH) * (1 << DEPTH)
         for level in range(DEPTH):
-            tested = gather(row, blocks(m.tree_columns)[level, b])
+            tested = pick(row, m.trees.columns, blocks(m.tree_columns)[level, b])
             places += where_less(blocks(m.tree_thresholds)[level, b], tested, 1 << level, 0.0)
         leaves = gather(m.tree_leaves, places)
         for output in range(first, last):

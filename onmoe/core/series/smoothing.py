@@ -76,7 +76,8 @@ def _slot(m: Handle, season: int, step: int) -> int:
         held.periods[season],
         (season > SHORT) * held.slots[SHORT] + (season > FOUND) * MOST_FOUND,
     )
-    return start + min(int(step % period * (held.slots[season] / period)), held.slots[season] - 1)
+    cycles = (step + 0.01) / period
+    return start + min(int((cycles - math.floor(cycles)) * held.slots[season]), held.slots[season] - 1)
 
 
 @inlined
