@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any
 
 import pandas as pd
+from onmoe.kernels import layout
 
 from benchmarks import command, data, drift, scoring
 from benchmarks.data import TASKS, Stream
 from benchmarks.runner import PLAIN, Replay, Trial
-from onmoe.kernels import layout
 from streams.scenarios import SCENARIOS
 
 

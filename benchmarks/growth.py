@@ -15,8 +15,8 @@ from scipy import sparse
 import onmoe
 from benchmarks import command, data
 from benchmarks.rivals import ONMOE
-from onmoe.model.summary import Tree
 from onmoe.core.gates import routing
+from onmoe.model.summary import Tree
 
 
 def microseconds(model: Any, X: Any, y: np.ndarray) -> float:

@@ -88,7 +88,9 @@ def nightly(build: Build, seed: int) -> float:
     X, y = rare(seed, 100_000)
     orders = np.lexsort([y[:50_000], np.arange(50_000) // 5000]), np.arange(50_000)
     models = [taught(build, CLASSIFICATION, seed, X[order], y[order]) for order in orders]
-    found, usual = (average_precision_score(y[50_000:], chance_of_one(m, X[50_000:])) for m in models)
+    found, usual = (
+        average_precision_score(y[50_000:], chance_of_one(m, X[50_000:])) for m in models
+    )
     return found / usual
 
 
@@ -142,7 +144,10 @@ def total(shape: str, build: Build, seed: int) -> float:
 def flagged(build: Build, seed: int) -> float:
     X = smooth(seed, 30_000)[0]
     X[:, 0] = np.random.default_rng(seed).random(30_000) < 0.002
-    return taught(build, REGRESSION, seed, X, 1000 * X[:, 0]).predict_many(X[X[:, 0] > 0]).mean() / 1000
+    return (
+        taught(build, REGRESSION, seed, X, 1000 * X[:, 0]).predict_many(X[X[:, 0] > 0]).mean()
+        / 1000
+    )
 
 
 def harm(what: str, size: float, task: str, build: Build, seed: int) -> float:
@@ -163,13 +168,17 @@ def weighted_chance(build: Build, seed: int) -> float:
     """1 % of the rows are positive, by chance alone, and weigh 50."""
     X, y = smooth(seed, 40_000)[0], (np.random.default_rng(seed).random(40_000) < 0.01).astype(int)
     w = 1 + 49.0 * y
-    return chance_of_one(taught(build, CLASSIFICATION, seed, X, y, w), X).mean() / np.average(y, weights=w)
+    return chance_of_one(taught(build, CLASSIFICATION, seed, X, y, w), X).mean() / np.average(
+        y, weights=w
+    )
 
 
 def weighted_mean(build: Build, seed: int) -> float:
     X, y = smooth(seed, 40_000)[0], 1.0 * (np.random.default_rng(seed).random(40_000) < 0.05)
     w = 1 + 19 * y
-    return taught(build, REGRESSION, seed, X, y, w).predict_many(X).mean() / np.average(y, weights=w)
+    return taught(build, REGRESSION, seed, X, y, w).predict_many(X).mean() / np.average(
+        y, weights=w
+    )
 
 
 def rare_class(build: Build, seed: int) -> float:
@@ -186,14 +195,18 @@ def meter(build: Build, seed: int) -> float:
     reading = 5000 + np.cumsum(load + random.gamma(2, 0.25, 10_000))
     X, y = np.c_[reading[:-1], load[1:]], reading[1:]
     predictions = build(REGRESSION, seed).replay(X, y)
-    return error(REGRESSION, predictions[1000:], y[1000:]) / error(REGRESSION, X[1000:, 0], y[1000:])
+    return error(REGRESSION, predictions[1000:], y[1000:]) / error(
+        REGRESSION, X[1000:, 0], y[1000:]
+    )
 
 
 def stuck_sensor(task: str, build: Build, seed: int) -> float:
     X, y = smooth(seed, 8000)
     y, stuck = y if task == REGRESSION else (y > 0).astype(int), X.copy()
     stuck[:2500, 0] = 7.0
-    found, usual = (error(task, build(task, seed).replay(x, y)[5000:], y[5000:]) for x in (stuck, X))
+    found, usual = (
+        error(task, build(task, seed).replay(x, y)[5000:], y[5000:]) for x in (stuck, X)
+    )
     return found / usual
 
 
@@ -229,7 +242,9 @@ CASES = [
     Case("Probability after 100 positives in a row", after_a_run, 1 / 1.5, 1.5),
     Case("PR-AUC when each night's positives come last", nightly, 0.95, np.inf),
     *_both("Error by the latest concept", partial(latest_concept, False), 1.15, 1.15),
-    *_both("Error by the latest concept, with a row counter", partial(latest_concept, True), 1.15, 1.15),
+    *_both(
+        "Error by the latest concept, with a row counter", partial(latest_concept, True), 1.15, 1.15
+    ),
     Case("Probability after a change of class mix", latest_mix, 0.9, 1.1),
     *_both("Error in a region that is back", returning_region, 1.2, 1.2, draws=20),
     *_both("Error elsewhere after local drift", local_drift, 1.1, 1.1, draws=10),

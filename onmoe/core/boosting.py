@@ -40,7 +40,7 @@ SAMPLED, BINS, MOST_TRIED = 2048, 32, 32  # rows, bins and columns of one round
 MISSING, NEVER = -3e38, 3e38
 SAMPLE, BIN, SPLIT, FIT, APPLY = range(5)
 SLICE = 4096  # rows of the ring
-FIRST_ROWS = 32
+FIRST_ROWS, LOOKED_AT = 32, 8192
 
 NEEDS = "memory"
 STATE = {
@@ -74,6 +74,8 @@ SETTINGS = {
     "longest": ByHead(6.0, 1e6),  # Newton step
     "fade": 0.008,
     "most_fade": 0.05,
+    "draws": 200,
+    "sample_share": 0.45,
     "tried_share": 0.45,
 }
 ARRAYS = {
@@ -189,7 +191,7 @@ def _derivatives(m: Handle, row: int, less: Lanes) -> tuple[Lanes, Lanes]:
     b, output = _block(m, row), m.boosting.output
     scores = blocks(m.ring_scores)[output, b] + m.tree_biases[output] - less
     gradient, curvature = m.head.derivatives(m, scores, blocks(m.ring_targets)[b], output)
-    weights = lesser(blocks(m.ring_weights)[b] * (1 / m.weights.unit), 4.0)
+    weights = lesser(blocks(m.ring_weights)[b] * m.weights.inverse, 4.0)
     weights = where_less(positions(0), m.trees.rows - row, weights, 0.0)
     return gradient * weights, curvature * weights
 
@@ -218,8 +220,11 @@ def _sample(m: Handle) -> float:
     if held.cursor >= held.stop:
         _begin(m)
     usual, rows = held.sizes[held.output] + 1e-9, held.stop - _oldest(m) + WIDTH
-    density, start = 0.9 * SAMPLED / (rows * 1.5 * usual), held.cursor
-    for row in range(start, min(start + SLICE, held.stop), WIDTH):
+    # Where no target is rare, one block in a few has enough rows to draw from.
+    stride = max(int(rows / (LOOKED_AT * m.head.sparseness(m))), 1)
+    density, start = held.sample_share * SAMPLED * stride / (rows * 1.5 * usual), held.cursor
+    first = start + WIDTH * chance.below(m, stride)
+    for row in range(first, min(start + SLICE * stride, held.stop), WIDTH * stride):
         gradient, curvature = _derivatives(m, row, spread(0.0))
         chances = lesser((magnitude(gradient) + 0.5 * usual) * density, 1.0)
         chances = where_less(0.0, curvature, chances, 0.0)
@@ -236,8 +241,8 @@ def _sample(m: Handle) -> float:
                 m.sample_derivatives[count, 1] = lanes[1, lane] / lanes[2, lane]
                 reach, count = reach + 1, count + 1
         held.reach, held.sampled = reach, count
-    held.cursor = start + SLICE
-    cost = min(SLICE, held.stop - start) * 2.0 + 200
+    held.cursor = start + SLICE * stride
+    cost = min(SLICE, (held.stop - start) / stride) * 2.0 + 200
     if held.cursor >= held.stop and held.sampled:
         _choose_columns(m)
     return cost
@@ -280,13 +285,23 @@ def _bin(m: Handle) -> float:
         m.ring_values[m.tried_columns[held.cursor]],
         m.tried_thresholds[held.cursor],
     )
-    thresholds[0], thresholds[BINS - 1] = MISSING, NEVER
-    for count in range(1, BINS - 1):
+    thresholds[0] = MISSING
+    count, last = 1, thresholds[0]
+    for _ in range(held.draws):  # a value that is common needs only one threshold
         value, at = values[places[chance.below(m, held.sampled)]], count
+        if count == BINS - 1:
+            break
+        if value == last:
+            continue
         while thresholds[at - 1] > value and at > 1:
-            thresholds[at] = thresholds[at - 1]
             at -= 1
-        thresholds[at] = value
+        last = value
+        if thresholds[at - 1] != value:
+            for moved in range(count, at, -1):
+                thresholds[moved] = thresholds[moved - 1]
+            thresholds[at], count = value, count + 1
+    for unused in range(count, BINS):
+        thresholds[unused] = NEVER
     lanes, bins = m.round_lanes, m.sample_bins[held.cursor]
     following = m.ring_values[m.tried_columns[min(held.cursor + 1, held.tried - 1)]]
     for first in range(0, held.sampled, WIDTH):
@@ -294,7 +309,7 @@ def _bin(m: Handle) -> float:
             lanes[0, lane] = values[places[first + lane]]
             prefetch(following, places[first + lane])
         tested, even, odd = blocks(lanes)[0, 0], spread(0.0), spread(0.0)
-        for pair in range(BINS // 2):
+        for pair in range((count + 1) >> 1):
             even += where_less(thresholds[2 * pair], tested, 1.0, 0.0)
             odd += where_less(thresholds[2 * pair + 1], tested, 1.0, 0.0)
         blocks(lanes)[0, 0] = lesser(even + odd, BINS - 1)

@@ -71,7 +71,7 @@ def of_classes(m: Handle) -> float:
 def of_inputs(m: Handle, is_next: bool) -> float:
     """For the current row, which `is_next` if it follows the last label at once."""
     held = m.coverage
-    if held.absent < FEW_ABSENT and held.sortedness < 0.1 or not _is_used(m):
+    if (held.absent < FEW_ABSENT and held.sortedness < 0.1) or not _is_used(m):
         return 1.0
     margin = held.margin + (held.sorted_margin - held.margin) * held.sortedness
     margin = held.next_margin if is_next else margin

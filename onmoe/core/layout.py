@@ -64,8 +64,31 @@ MEMBERS: list[Part] = [
 # Hooks run in this order. The routed experts rehearse, and so must see what coverage found.
 PARTS: list[Part] = [
     *(core, changes, weights, runs, row, features, inputs, derived, keys, histories, net, pool),
-    *(classification, regression, anchor, quantiles, clock, waiting, packing, served, maturity, labels),
-    *(series, smoothing, holidays, lags, teaching, memory, novelty, coverage, routing, sample, whitening),
+    *(
+        classification,
+        regression,
+        anchor,
+        quantiles,
+        clock,
+        waiting,
+        packing,
+        served,
+        maturity,
+        labels,
+    ),
+    *(
+        series,
+        smoothing,
+        holidays,
+        lags,
+        teaching,
+        memory,
+        novelty,
+        coverage,
+        routing,
+        sample,
+        whitening,
+    ),
     *(switching, boosting, *MEMBERS, drift, points, quiz),
 ]
 HOOKS = {
@@ -155,7 +178,9 @@ def compose(head: str, has_memory: bool) -> Part:
     """A module whose kernels call each part's hook in turn, with no cost for the indirection."""
     composed, seats = types.ModuleType(variant(head, has_memory)), seats_of(head, has_memory)
     owners = [part for _, part in seats]
-    vars(composed).update({name_of(part): part for part in PARTS}, SEATS=len(seats), __name__=__name__)
+    vars(composed).update(
+        {name_of(part): part for part in PARTS}, SEATS=len(seats), __name__=__name__
+    )
     for hook, arguments in HOOKS.items():
         lines = [f"def {hook}(m, {arguments}):", "    pass"]
         for part in parts_of(head, has_memory):

@@ -9,6 +9,7 @@ import numpy as np
 from onmoe.core import chance, weights
 from onmoe.core.encoding import inputs
 from onmoe.core.encoding.features import VALUE
+from onmoe.core.encoding.scale import LARGEST
 from onmoe.core.parts import Arrays, Growth, need, record, require, saved, within
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
@@ -22,7 +23,7 @@ LATEST, SAMPLE = range(2)  # queues of drawn places
 QUEUED, CACHED_ROWS, VALUES_A_LINE, MOST_LINES = 8, 256, 5, 24
 
 ROW = record(
-    target="f8",
+    target="f8",  # less its offset, and in its unit
     offset="f8",
     number="i8",
     unit="f4",
@@ -148,7 +149,11 @@ def keep(m: Handle, place: int, target: float, weight: float) -> None:
             values[at] = given[i]
             at += 1
     row.count, row.number, row.concept = count, m.core.learned, held.concept
-    row.target, row.offset, row.unit = target, m.work.offset, min(max(m.work.unit, 1e-30), 1e30)
+    row.target, row.offset, row.unit = (
+        min(max((target - m.work.offset) / m.work.unit, -LARGEST), LARGEST),
+        m.work.offset,
+        min(max(m.work.unit, 1e-30), 1e30),
+    )
     row.weight, row.run_weight = weight * m.weights.unit, m.runs.weight
 
 
@@ -178,8 +183,7 @@ def encode(m: Handle, place: int, which: int) -> None:
 @inlined
 def target_of(m: Handle, place: int) -> float:
     """A past row's target in today's units."""
-    row = m.memory_rows[place]
-    return m.head.standardise(m, (row.target - row.offset) / row.unit)
+    return m.head.standardise(m, m.memory_rows[place].target)
 
 
 @inlined

@@ -25,14 +25,14 @@ from onmoe.jit.lanes import (
     lowest,
     magnitude,
     positions,
-    prefetch,
     spread,
+    total,
     where_less,
 )
 
 PAGE = 64
 EMPTY = 1e20
-SHARPNESS = np.float32(2.2)
+SHARPNESS, FAINTEST = np.float32(2.2), 3e-3
 
 
 def pages(sizes: Arrays) -> int:
@@ -117,25 +117,16 @@ def vote(m: Handle, count: int, opinion: np.ndarray) -> None:
         distance, offset = _nearer(later, later_offset, earlier, earlier_offset)
         nearest, where = _nearer(nearest, where, distance, offset + m.searched[turn] * PAGE)
 
-    ballots, closest, mass = m.ballots, lowest(nearest), np.float32(1e-12)
+    ballots, closest = m.ballots, lowest(nearest)
     strength = exp((closest - nearest) * (SHARPNESS / (closest + 1e-4)))
-    blocks(ballots)[0, 0] = where_less(nearest, EMPTY, strength, 0.0)
-    blocks(ballots)[1, 0] = where + positions(0)
-    for lane in range(WIDTH):
-        prefetch(m.memory_rows, m.point_rows[int(ballots[1, lane])] * (ballots[0, lane] > 1e-4))
+    strength = where_less(nearest, EMPTY, where_less(FAINTEST, strength, strength, 0.0), 0.0)
+    # Faint votes all look up one row, which spares the cache and takes no branch.
+    blocks(ballots)[1, 0] = where_less(0.0, strength, where + positions(0), 0.0)
     for lane in range(WIDTH):
         place = m.point_rows[int(ballots[1, lane])]
-        if ballots[0, lane] > 1e-4:
-            ballots[0, lane] *= memory.weight_of(m, place)
-            ballots[1, lane] = memory.target_of(m, place)
-        else:
-            ballots[0, lane] = 0.0
-        mass += ballots[0, lane]
-    for block in range(block_count(m.head.outputs(m))):
-        tally = spread(0.0)
-        for lane in range(WIDTH):
-            tally = m.head.tally(m, tally, block, ballots[1, lane], ballots[0, lane])
-        blocks(opinion)[block] = tally * (1 / mass)
+        ballots[0, lane], ballots[1, lane] = memory.weight_of(m, place), memory.target_of(m, place)
+    strength *= blocks(ballots)[0, 0]
+    m.head.elect(m, strength * (1 / (total(strength) + 1e-12)), ballots, opinion)
 
 
 @kernel

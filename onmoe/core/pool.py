@@ -28,11 +28,10 @@ CONTEXTS = 7
 
 DRIFT_ROWS, PACE_RATE, MOST_PACE = 160, 0.007, 2.0
 PACE, AGREEMENT_SIZE, ROWS = 4, 5, 6  # spare columns of the header
-REVIEW_ROWS = 1024
-FIRST_NAP, LONGEST_NAP = 4, 64  # reviews
 
 STATE = {
     "seated": ("i8", CONTEXTS),  # a bit for each seat that has a say
+    "sleepless": ("i8", CONTEXTS),  # and for each that has one even while it sleeps
     "base": "i8",  # the seat that stands in for those that are silent
     "long_term_base": "i8",
     "asleep": "i8",
@@ -49,8 +48,13 @@ SETTINGS = {
     "late_pace": ByHead(0.5, 1.1),
     "long_term_pace": 0.6,
     "late_ridge": 1.0,
+    "review_rows": 512,
+    "first_nap": 8,  # reviews
+    "nap_growth": 3,
+    "longest_nap": 128,
+    "credit": 3,
     "least_pace": 0.1,
-    "price": 0.002,  # the share of the loss that a member must save for each unit of its cost
+    "price": 0.004,  # the share of the loss that a member must save for each unit of its cost
 }
 WORK = {
     "context": "i8",
@@ -88,7 +92,7 @@ def check(a: Arrays) -> None:
 
 @inlined
 def voters(m: Handle, context: int) -> int:
-    return m.pool.seated[context] & (-1 if context in (LONG_TERM, REGION_BACK) else ~m.pool.asleep)
+    return m.pool.seated[context] & (m.pool.sleepless[context] | ~m.pool.asleep)
 
 
 @inlined
@@ -133,7 +137,9 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
     zeros, drift = pool[CROSS], blocks(m.pool_drifts[context])
     pull = gaussian.solve(pool, seats, m.slope, zeros, 0) * mask
     leverage = max(total(pull * slope), np.float32(0))
-    if context == LATE:  # late errors come in runs, which says nothing of where the weights should go
+    if (
+        context == LATE
+    ):  # late errors come in runs, which says nothing of where the weights should go
         pace = m.pool.late_pace * weight
     elif context == LONG_TERM:
         pace = m.pool.long_term_pace * weight / m.head.sparseness(m)
@@ -143,14 +149,23 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
     blocks(pool)[MEAN, 0] += step
     drift[0] = drift[0] * (1 - 1 / DRIFT_ROWS) + step
     # What the latest labels say about the members is of no use to a prediction far ahead.
-    window = (m.pool.window + (m.pool.late_window + m.pool.window_per_lag * m.core.horizon) * (context == LATE)) * m.head.sparseness(m)
+    window = (
+        m.pool.window
+        + (m.pool.late_window + m.pool.window_per_lag * m.core.horizon) * (context == LATE)
+    ) * m.head.sparseness(m)
     gaussian.scatter(pool, seats, m.slope, zeros, 1 - 1 / window, weight)
     pool[HEADER, UNSEEN] += leverage + 0.01
     if pool[HEADER, UNSEEN] > 0.5:
         largest = 0.0  # the ridge must keep up with it, for float32 to invert the matrix
         for seat in range(seats):
             largest = max(largest, pool[COVARIANCE + 2 * seat, seat])
-        gaussian.refresh(pool, seats, pool, 0.0, m.pool.ridge + m.pool.late_ridge * m.core.horizon * (context == LATE) + 1e-4 * largest)
+        gaussian.refresh(
+            pool,
+            seats,
+            pool,
+            0.0,
+            m.pool.ridge + m.pool.late_ridge * m.core.horizon * (context == LATE) + 1e-4 * largest,
+        )
 
 
 @inlined
@@ -174,11 +189,16 @@ def review(m: Handle) -> None:
             if sleeper.left <= 0:
                 _set_awake(m, seat, True)
         elif m.savings[seat] >= held.price * sleeper.cost * held.loss or sleeper.cost == 0:
-            sleeper.warnings, sleeper.nap = max(sleeper.warnings - 1, -2), sleeper.nap * 3 // 4
+            sleeper.warnings, sleeper.nap = (
+                max(sleeper.warnings - 1, -held.credit),
+                sleeper.nap * 3 // 4,
+            )
         elif sleeper.warnings < 1:
             sleeper.warnings += 1
         elif seat != held.base:
-            sleeper.left = sleeper.nap = min(max(2 * sleeper.nap, FIRST_NAP), LONGEST_NAP)
+            sleeper.left = sleeper.nap = min(
+                max(held.nap_growth * sleeper.nap, held.first_nap), held.longest_nap
+            )
             sleeper.warnings = 0
             _set_awake(m, seat, False)
         m.savings[seat] = 0.0

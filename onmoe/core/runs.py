@@ -62,7 +62,10 @@ def observe(m: Handle, label: int, weight: float) -> None:
     # The run itself is left out of the share, or a long one would come to look usual.
     before = max(masses[label] - (runs.length - 1) * weight, 0.0)
     others = runs.mass - masses[label]
-    share = max((before + weight) / (others + before + weight), m.recent_masses[label] / (runs.recent_mass + 40))
+    share = max(
+        (before + weight) / (others + before + weight),
+        m.recent_masses[label] / (runs.recent_mass + 40),
+    )
     runs.excess = (runs.length - 1) * -first_lane(log(min(share, 1.0) + 1e-9)) + 1 - share
     runs.weight = min(1.0, runs.allowance / max(runs.excess, 1.0))
     if m.clock.column and not m.clock.is_behind:  # in time order, a run is what really happened

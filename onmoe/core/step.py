@@ -276,10 +276,18 @@ def _keep(
         if due == due:  # or it never comes
             waiting.schedule(m, waiting.ARRIVALS, slot, min(max(due, held.now), LARGEST))
     elif m.series.column_count and not held.delay:
-        waiting.schedule(m, waiting.ARRIVALS, slot, held.now + max((m.series.horizon - 0.5) * m.series.step, 1e-3))
+        waiting.schedule(
+            m,
+            waiting.ARRIVALS,
+            slot,
+            held.now + max((m.series.horizon - 0.5) * m.series.step, 1e-3),
+        )
     else:
         waiting.schedule(
-            m, waiting.ARRIVALS, slot, held.now + held.delay if held.delay else float(m.core.taken + held.delay_rows)
+            m,
+            waiting.ARRIVALS,
+            slot,
+            held.now + held.delay if held.delay else float(m.core.taken + held.delay_rows),
         )
 
 

@@ -108,7 +108,7 @@ def learn(m: Handle, target: float, given_weight: float, is_late: bool) -> float
     m.members.learn(m, z, weight)
     core.learned += 1
     m.head.reconsider(m, target)
-    if m.pool.reviewed >= pool.REVIEW_ROWS and not core.shuffled:
+    if m.pool.reviewed >= m.pool.review_rows and not core.shuffled:
         pool.review(m)
     if (core.learned < 256 or core.learned % 64 == 0) and len(m.trials) and not core.shuffled:
         histories.declare_facts(m)

@@ -15,12 +15,19 @@ LIGHTEST, HEAVIEST = 0.125, 4.0  # relative weights
 SMALLEST, LARGEST = 1e-30, 1e30  # float32 holds them
 WINDOW = 16384
 
-STATE = {"unit": "f8", "mean": "f8", "square": "f8", "rows": "f8", "heaviest": ("f8", 2)}
+STATE = {
+    "unit": "f8",
+    "inverse": "f8",
+    "mean": "f8",
+    "square": "f8",
+    "rows": "f8",
+    "heaviest": ("f8", 2),
+}
 
 
 @inlined
 def relative(m: Handle, weight: float) -> float:
-    return min(weight / m.weights.unit, HEAVIEST) if m.weights.unit else 1.0
+    return min(weight * m.weights.inverse, HEAVIEST) if m.weights.inverse else 1.0
 
 
 @kernel
@@ -38,5 +45,6 @@ def admit(m: Handle, weight: float) -> float:
         held.mean += (counted - held.mean) / held.rows
         held.square += (counted * counted - held.square) / held.rows
     held.unit = held.square / held.mean if held.rows else weight
+    held.inverse = 1 / held.unit
     size = relative(m, weight)
     return size if size >= LIGHTEST else LIGHTEST * (chance.uniform(m) * LIGHTEST < size)

@@ -112,7 +112,11 @@ class _Typing(compiler_machinery.FunctionPass):
         state.func_ir = ssa.reconstruct_ssa(state.func_ir)
         state.func_ir._definitions = ir_utils.build_definitions(state.func_ir.blocks)
         state.typemap, state.return_type, state.calltypes, _ = typed_passes.type_inference_stage(
-            lowering.remembering_typer(), state.targetctx, state.func_ir, state.args, state.return_type
+            lowering.remembering_typer(),
+            state.targetctx,
+            state.func_ir,
+            state.args,
+            state.return_type,
         )
         state.func_ir = typed_passes.PreLowerStripPhis()._strip_phi_nodes(state.func_ir)
         if state.library is None:

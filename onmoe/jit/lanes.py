@@ -50,7 +50,9 @@ def blocks(_: Any, array: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, arguments: Any) -> Any:
         address, (*outer, last) = parts_of(builder, arguments[0])
-        return array_at(context, builder, kind, address, [*outer, builder.udiv(last, last.type(WIDTH))])
+        return array_at(
+            context, builder, kind, address, [*outer, builder.udiv(last, last.type(WIDTH))]
+        )
 
     return kind(array), emit
 

@@ -24,7 +24,9 @@ _COMPARISONS = {min: operator.lt, max: operator.gt}
 def remembering_typer() -> Any:
     """numba's typing context, which works each call's signature out only once."""
     context = copy.copy(cpu_target.typing_context)
-    resolve = functools.cache(lambda f, given: cpu_target.typing_context.resolve_function_type(f, given, {}))
+    resolve = functools.cache(
+        lambda f, given: cpu_target.typing_context.resolve_function_type(f, given, {})
+    )
 
     def resolve_function_type(function: Any, arguments: Any, keywords: Any) -> Any:
         if keywords:
@@ -65,7 +67,9 @@ def array_at(context: Any, builder: Any, kind: Any, address: Any, shape: list[An
 def parts_of(builder: Any, array: Any) -> tuple[Any, list[Any]]:
     """An array's address and shape."""
     axes = range(array.type.elements[_SHAPE].count)
-    return builder.extract_value(array, _DATA), [builder.extract_value(array, [_SHAPE, a]) for a in axes]
+    return builder.extract_value(array, _DATA), [
+        builder.extract_value(array, [_SHAPE, a]) for a in axes
+    ]
 
 
 def _unsigned(index: Any) -> Any:
@@ -84,11 +88,20 @@ class Lower(lowering.Lower):
         is_tuple = isinstance(indexer, types.BaseTuple)
         kinds = list(indexer) if is_tuple else [indexer]
         is_plain = isinstance(kind, types.Array) and kind.layout == "C"
-        if not is_plain or context.enable_boundscheck or not all(isinstance(k, types.Integer) for k in kinds):
+        if (
+            not is_plain
+            or context.enable_boundscheck
+            or not all(isinstance(k, types.Integer) for k in kinds)
+        ):
             return None
-        given, (address, shape) = self.loadvar(index.name), parts_of(builder, self.loadvar(array.name))
+        given, (address, shape) = (
+            self.loadvar(index.name),
+            parts_of(builder, self.loadvar(array.name)),
+        )
         places = cgutils.unpack_tuple(builder, given, len(kinds)) if is_tuple else [given]
-        places = [context.cast(builder, p, k, types.intp) for p, k in zip(places, kinds, strict=True)]
+        places = [
+            context.cast(builder, p, k, types.intp) for p, k in zip(places, kinds, strict=True)
+        ]
         offset = places[0]
         for axis in range(1, kind.ndim):
             offset = builder.mul(offset, shape[axis])
@@ -112,7 +125,9 @@ class Lower(lowering.Lower):
 
     def lower_setitem(self, target_var: Any, index_var: Any, value_var: Any, signature: Any) -> Any:
         if (found := self._locate(target_var, index_var)) is None or found[1]:
-            return super().lower_setitem(target_var, index_var, value_var, self._as_unsigned(signature))
+            return super().lower_setitem(
+                target_var, index_var, value_var, self._as_unsigned(signature)
+            )
         kind, given = self.typeof(target_var.name).dtype, self.typeof(value_var.name)
         value = self.context.cast(self.builder, self.loadvar(value_var.name), given, kind)
         return self.context.pack_value(self.builder, kind, value, found[0], align=1)
@@ -121,8 +136,13 @@ class Lower(lowering.Lower):
         comparison = _COMPARISONS.get(getattr(self.typeof(expr.func.name), "typing_key", None))  # type: ignore[arg-type]
         if comparison is None:
             return super().lower_call(resty, expr)
-        kinds, values = [self.typeof(a.name) for a in expr.args], [self.loadvar(a.name) for a in expr.args]
+        kinds, values = (
+            [self.typeof(a.name) for a in expr.args],
+            [self.loadvar(a.name) for a in expr.args],
+        )
         kind = self.fndesc.calltypes[expr].return_type
-        values = [self.context.cast(self.builder, v, k, kind) for v, k in zip(values, kinds, strict=True)]
+        values = [
+            self.context.cast(self.builder, v, k, kind) for v, k in zip(values, kinds, strict=True)
+        ]
         found = do_minmax(self.context, self.builder, [kind] * len(values), values, comparison)
         return self.context.cast(self.builder, found, kind, resty)

@@ -129,7 +129,7 @@ def _assemble(header: Mapping[str, Any], archive: Mapping[str, np.ndarray], labe
         require(
             not growth.doubles or size & (size - 1) == 0, f"its room for {name} is no power of two"
         )
-    saved, shapes = {}, blank.shapes(blank.capacities | capacities)
+    saved, shapes = {}, blank.shapes(blank.capacities | capacities, blank.declared)
     for name in (
         name for part in parts for name in layout.arrays_of(part) if name in blank.saved()
     ):

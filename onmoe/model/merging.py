@@ -161,7 +161,7 @@ def _examples(
         pieces.append(
             remembered.without_cells(past.rows, past.rows.cells["kind"] == batch.REMEMBERED)
         )
-        found.append(past.records["target"])
+        found.append(past.records["offset"] + past.records["unit"] * past.records["target"])
         if teacher.is_classifier:
             codes = np.array([classes.codes[label] for label in teacher.classes.labels], float)
             found[-1] = codes[state["label_of_class"][found[-1].astype(int)]]

@@ -117,6 +117,7 @@ def _copy_arrays(state: State, old: Old) -> None:
     state["features"]["input_rows"] = core["weight_rows"]
     state["switching"]["count"], state["routing"]["count"] = core["concepts"], core["experts"]
     state["weights"]["square"], state["weights"]["rows"] = core["mean_weight"] ** 2, 100
+    state["weights"]["inverse"] = 1 / core["mean_weight"]
     state["runs"]["alternates"], state["served"]["allowance"], state["served"]["is_prompt"] = (
         1,
         1,
@@ -193,7 +194,6 @@ def _copy_pools(state: State, old: Old) -> None:
                 pools[context, MEAN, names.index(name)] += weight
             elif head == "classification" and name not in ("recent", "follower"):
                 pools[context, MEAN, state.count("pool", "base")] += weight
-
 
     if head == "classification":  # its votes were not measured from the classes' shares
         state["class_biases"][:] = np.outer(pools[:, MEAN].sum(axis=1) - 1, state["log_priors"])

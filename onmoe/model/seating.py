@@ -27,11 +27,15 @@ def seat(
             a.pool["seated"][context] |= 1 << place
             a.pools[context, MEAN, place] = 0.0 if a.core["learned"] else weight
             a.pool_masks[context, place] = 1
+            is_needed = context == pool.LONG_TERM or (context == pool.REGION_BACK and weight > 0)
+            a.pool["sleepless"][context] |= (is_needed and settings.experts > 0) << place
         a.routing["seats"] |= (getattr(member, "NEEDS", None) == "experts") << place
         a.sleepers["cost"][place] = getattr(member, "COST", 0.0)
 
 
-def _first_weights(settings: Settings, member: layout.Part, a: Arrays, place: int) -> dict[int, float]:
+def _first_weights(
+    settings: Settings, member: layout.Part, a: Arrays, place: int
+) -> dict[int, float]:
     """A regressor's weights are for offsets from the base, so the base's own starts at zero."""
 
     def declared(name: str) -> float:

@@ -3,7 +3,7 @@
 import functools
 import math
 import secrets
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from types import SimpleNamespace
 from typing import Any, Self
 
@@ -45,12 +45,37 @@ def _declared(head: str, has_memory: bool, has_experts: bool) -> dict[str, Any]:
     return {name: array for name, array in layout.ARRAYS.items() if name in own or not array.axes}
 
 
+class _Spy:
+    """Stands in for the sizes, to see which of them an axis depends on."""
+
+    def __init__(self) -> None:
+        self.asked: set[str] = set()
+
+    def __getattr__(self, name: str) -> int:
+        self.asked.add("classes" if name in ("outputs", "width") else name)
+        return 1
+
+
+@functools.cache
+def _sizes_of(name: str) -> set[str]:
+    spy = _Spy()
+    for axis in layout.ARRAYS[name].axes:
+        _length(axis, spy)
+    return spy.asked
+
+
+@functools.cache
+def _arrays_along(axis: str) -> set[str]:
+    return {name for name in layout.ARRAYS if axis in _sizes_of(name)}
+
+
 class State:
     """Everything that a model has learned. `state[name]` is one of the arrays of `core/layout.py`."""
 
     table: Table
     address: float
     capacities: dict[str, int]
+    bytes: int
 
     def __init__(
         self,
@@ -108,24 +133,29 @@ class State:
         head = layout.HEADS[self.settings.head]
         return SimpleNamespace(**self.table.arrays, sizes=self.sizes(self.capacities), head=head)
 
-    def shapes(self, capacities: Mapping[str, int]) -> dict[str, tuple[int, ...]]:
+    def shapes(
+        self, capacities: Mapping[str, int], names: Iterable[str]
+    ) -> dict[str, tuple[int, ...]]:
         sizes = self.sizes(capacities)
         return {
-            name: tuple([_length(axis, sizes) for axis in array.axes])
-            for name, array in self.declared.items()
+            name: tuple([_length(axis, sizes) for axis in self.declared[name].axes])
+            for name in names
         }
 
     def _allocate(
         self, table: Table, old: Mapping[str, np.ndarray], capacities: dict[str, int]
     ) -> None:
         """Fill a table with arrays of these capacities that hold `old`, keeping those that fit."""
-        held = table.arrays
+        held, names = table.arrays, set(self.declared)
+        if held:
+            grown = [axis for axis, size in capacities.items() if size != self.capacities[axis]]
+            names &= set().union(*map(_arrays_along, grown))
         changed = {
             n: shape
-            for n, shape in self.shapes(capacities).items()
+            for n, shape in self.shapes(capacities, names).items()
             if n not in held or held[n].shape != shape
         }
-        size = sum(array.nbytes for name, array in held.items() if name not in changed)
+        size = self.bytes - sum(held[name].nbytes for name in changed) if held else 0
         size += sum(
             math.prod(shape) * layout.FIELDS[name][0].itemsize for name, shape in changed.items()
         )
@@ -148,7 +178,7 @@ class State:
         work["indexed"] = work["stage"] = work["digest"] = work["ordered"] = work["cramped"] = 0
         work["room_for_rows"] = capacities["rows"]
         # One call, so that an interrupt cannot leave the address pointing at freed arrays.
-        vars(self).update(table=table, address=table.address, capacities=capacities)
+        vars(self).update(table=table, address=table.address, capacities=capacities, bytes=size)
 
     def check(self) -> None:
         """Refuse, with a ValueError, arrays that are not safe to hand to the kernels."""

@@ -197,7 +197,8 @@ def summary(model: Model) -> Summary:
         ]
         return Summary(
             *(
-                state.count("core", "taken") - int(np.isin(state["events"]["state"], (waiting.HELD, waiting.MATURING)).sum()),
+                state.count("core", "taken")
+                - int(np.isin(state["events"]["state"], (waiting.HELD, waiting.MATURING)).sum()),
                 state.count("features", "count"),
                 found,
                 experts,

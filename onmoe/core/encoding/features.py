@@ -79,6 +79,7 @@ SETTINGS = {
     "initial_flag": 0.9,
     "least_derived": 0.02,  # variance of a derived value, which is of size one by design
     "views_derived": 0,
+    "slack": 3.0,
     "moving_relevance": 1.0,
     "metric_power": ByHead(0.5, 0.8),
     "sorted_metric": ByHead(-0.25, -0.3),
@@ -184,7 +185,11 @@ def _needs_dim(m: Handle, feature: Record, value: float) -> bool:
 
     Flags that say nothing would drown the distances between rows.
     """
-    if feature.dim != 0 or not len(m.memory_rows) or (feature.origin == DERIVED and not m.features.views_derived):
+    if (
+        feature.dim != 0
+        or not len(m.memory_rows)
+        or (feature.origin == DERIVED and not m.features.views_derived)
+    ):
         return False
     chance_alone = m.features.contrast_variance * feature.hits
     telling = feature.contrast**2 > m.features.telling * chance_alone and value != 0
@@ -263,6 +268,7 @@ def observe(m: Handle, contrast: float, may_restart: bool) -> bool:
                     FAR,
                     may_restart and not is_derived,
                     counts.least_derived * is_derived,
+                    counts.slack if units.count > 500 else 1.0,
                 )
                 if outcome != scale.STEADY:
                     changed |= _rescale(m, slot, outcome)
@@ -324,10 +330,15 @@ def rate_one(m: Handle, weights: np.ndarray, mean_strength: float) -> float:
     rated = min(learned - FIRST_RATING + 1, 4 * count) if mean_strength else 1
     mean_strength += (strength - mean_strength) / rated
     # A feature whose range keeps growing has yet to show what it does.
-    ratio = max(strength / mean_strength, m.features.moving_relevance * (learned < 1.3 * feature.widened_at > 500))
+    ratio = max(
+        strength / mean_strength,
+        m.features.moving_relevance * (learned < 1.3 * feature.widened_at > 500),
+    )
     _set_relevance(m, feature, min(max(ratio, LEAST_RELEVANCE), MOST_RELEVANCE))
     if feature.dim > 0 and m.features.viewed <= VIEW:
-        m.metric[feature.dim - 1] = ratio**(m.features.metric_power + m.features.sorted_metric * m.coverage.sortedness)
+        m.metric[feature.dim - 1] = ratio ** (
+            m.features.metric_power + m.features.sorted_metric * m.coverage.sortedness
+        )
     return mean_strength
 
 

@@ -116,7 +116,10 @@ def recall(m: Handle) -> None:
         own[LABELS], own[ROWS] = min(history.labels, 200.0), min(history.rows, 200.0)
         own[IDLE] = max(m.work.time - history.seen_at, 0.0) if m.work.time == m.work.time else 0.0
         own[PENDING] = min(history.pending, 200.0)
-        own[LABEL_AGE], own[RARITY_AGE] = (max(own[IDLE] + history.label_age, 0.0), max(own[IDLE] + history.rarity_age, 0.0))
+        own[LABEL_AGE], own[RARITY_AGE] = (
+            max(own[IDLE] + history.label_age, 0.0),
+            max(own[IDLE] + history.rarity_age, 0.0),
+        )
         blocks(own)[0] = log(blocks(own)[0] + 1.0)
         for lane in range(LAST_CLASS, RATIO + NUMBERS):
             own[lane] = math.nan
@@ -171,7 +174,11 @@ def count_row(m: Handle) -> None:
             history = m.value_histories[_history_of(m, m.identities[m.chosen[k]])]
             history.label_age += m.clock.now - history.seen_at
             history.rarity_age += m.clock.now - history.seen_at
-            history.rows, history.pending, history.seen_at = history.rows + 1, history.pending + 1, m.clock.now
+            history.rows, history.pending, history.seen_at = (
+                history.rows + 1,
+                history.pending + 1,
+                m.clock.now,
+            )
             for n in range(m.histories.numbers):
                 usual, number = history.usual[n], m.row_numbers[n]
                 rate = max(m.histories.usual_rate, 1 / history.rows) if usual != 0 else 1.0

@@ -180,7 +180,14 @@ def _is_convincing(m: Handle, candidate: Record) -> bool:
         return candidate.repeats >= LEAST_REPEATS
     if m.series.step and m.head.RESTATES:
         return False
-    if on_clock and varied and candidate.kind == PAIR and m.keys.count < FREE_KEYS and candidate.rows > NOVELTY_ROWS and candidate.novelty < 0.5:
+    if (
+        on_clock
+        and varied
+        and candidate.kind == PAIR
+        and m.keys.count < FREE_KEYS
+        and candidate.rows > NOVELTY_ROWS
+        and candidate.novelty < 0.5
+    ):
         return True
     if candidate.kind == PAIR and m.keys.count >= m.keys.most_with_pairs:
         return False

@@ -43,7 +43,13 @@ def standardise(scale: Record, value: float) -> float:
 
 @kernel
 def observe(
-    scale: Record, value: float, reach: float, far: float, may_restart: bool, least: float
+    scale: Record,
+    value: float,
+    reach: float,
+    far: float,
+    may_restart: bool,
+    least: float,
+    slack: float,
 ) -> int:
     """Take in a value, clipped to `reach` deviations. Values beyond `far` ones are out of range.
 
@@ -67,10 +73,13 @@ def observe(
         (1 - rate) * (scale.variance + rate * step * step), least * (scale.count > 1)
     )
     squared = scale.variance * scale.inverse * scale.inverse
-    stretched = not MOST_STRETCH**-2 < squared < MOST_STRETCH**2
+    most = (1 + (MOST_STRETCH - 1) * slack) ** 2
+    stretched = not 1 / most < squared < most
     if restart:
         return RESTARTED
-    return MOVED if stretched or abs(standardise(scale, scale.mean)) > MOST_SHIFT else STEADY
+    return (
+        MOVED if stretched or abs(standardise(scale, scale.mean)) > MOST_SHIFT * slack else STEADY
+    )
 
 
 @inlined

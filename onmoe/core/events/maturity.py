@@ -39,12 +39,20 @@ def observe(m: Handle, wait: float, contrast: float) -> float:
     held.variances[0] = (1 - rate) * (held.variances[0] + rate * longer * longer)
     held.variances[1] = (1 - rate) * (held.variances[1] + rate * higher * higher)
     held.covariance = (1 - rate) * (held.covariance + rate * longer * higher)
-    least = max(LEAST_CORRELATION**2, LEAST_SCORE**2 / held.waits) * held.variances[0] * held.variances[1]
+    least = (
+        max(LEAST_CORRELATION**2, LEAST_SCORE**2 / held.waits)
+        * held.variances[0]
+        * held.variances[1]
+    )
     if held.covariance**2 <= least or held.variances[0] < 1e-4:
         held.level = held.means[0] + math.sqrt(held.variances[0])
         return 0.0
     estimate = held.level + inputs.dot(m, m.wait_weights, NOW)
-    step = held.rate * (length - estimate) * (held.expectile if length > estimate else 1 - held.expectile)
+    step = (
+        held.rate
+        * (length - estimate)
+        * (held.expectile if length > estimate else 1 - held.expectile)
+    )
     inputs.nudge(m, m.wait_weights, NOW, step)
     return math.expm1(min(estimate + held.margin, 40.0))
 

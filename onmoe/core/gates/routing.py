@@ -90,8 +90,8 @@ def _score(m: Handle, node: int, which: int) -> float:
 
 
 @kernel
-def route(m: Handle, which: int) -> None:
-    """Open inner gates until the REACH likeliest nodes are all experts; list those in `reached`."""
+def route(m: Handle, which: int, reach: int) -> None:
+    """Open inner gates until the `reach` likeliest nodes are all experts; list those in `reached`."""
     count, frontier, scores, best = m.routing.count, m.frontier, m.scores, m.best
     # An inner gate averages its experts, so the best of many may be far above it.
     optimism = max(first_lane(log(count)) * 1.45 - 3.5, 0.0)
@@ -101,7 +101,7 @@ def route(m: Handle, which: int) -> None:
         frontier[i] = i if flat else root(count)
         scores[i] = _score(m, i, which) if flat else 0.0
     while True:
-        found, rank = k_best(scores, size, REACH, best), 0
+        found, rank = k_best(scores, size, reach, best), 0
         while rank < found and frontier[best[rank]] >= 0:
             rank += 1
         if rank == found:
@@ -119,7 +119,7 @@ def route(m: Handle, which: int) -> None:
 @inlined
 def route_current(m: Handle) -> None:
     if not m.work.reached:
-        route(m, inputs.NOW)
+        route(m, inputs.NOW, REACH)
 
 
 @kernel

@@ -169,6 +169,16 @@ def tally(m: Handle, votes: Lanes, b: int, target: float, weight: float) -> Lane
 
 
 @inlined
+def elect(m: Handle, shares: Lanes, ballots: np.ndarray, opinion: np.ndarray) -> None:
+    """Make an opinion of the targets in `ballots[1]`. This may overwrite `ballots[0]`."""
+    blocks(ballots)[0, 0] = shares
+    for b in range(block_count(m.core.classes)):
+        blocks(opinion)[b] = spread(0.0)
+    for lane in range(WIDTH):
+        opinion[int(ballots[1, lane])] += ballots[0, lane]
+
+
+@inlined
 def tilt(m: Handle, shares: Lanes, b: int) -> Lanes:
     """What to add to block b of the scores while classes are learned in these shares."""
     return log((shares + 0.003) / (blocks(m.priors)[b] + 0.003))

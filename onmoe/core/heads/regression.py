@@ -117,6 +117,11 @@ def tally(m: Handle, votes: Lanes, b: int, target: float, weight: float) -> Lane
 
 
 @inlined
+def elect(m: Handle, shares: Lanes, ballots: np.ndarray, opinion: np.ndarray) -> None:
+    opinion[0] = total(shares * blocks(ballots)[1, 0])
+
+
+@inlined
 def tilt(m: Handle, shares: Lanes, b: int) -> Lanes:
     return spread(0.0)
 
@@ -163,7 +168,7 @@ def observe(m: Handle, target: float, weight: float) -> bool:
     tail = head.farthest[1] * units.inverse
     reach = max(scale.WINSOR, TAIL_MARGIN * tail)
     outcome = scale.observe(
-        units, restated, reach, FAR, tail < 2 * LEAST_REACH or units.far > 0, 0.0
+        units, restated, reach, FAR, tail < 2 * LEAST_REACH or units.far > 0, 0.0, 1.0
     )
     distance = abs(restated - units.center) if units.count > 1 else 0.0
     head.reach = max(LEAST_REACH, tail)

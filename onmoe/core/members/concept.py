@@ -55,7 +55,10 @@ def consult(m: Handle, seat: int) -> None:
     held, opinion = m.switching, m.opinions[seat]
     net.copy(m, switching.evaluate(m, m.memory.concept, CURRENT), opinion)
     if switching.is_blending(m):
-        former, share = blocks(switching.evaluate(m, held.former, FORMER)), switching.former_share(m, NOW)
+        former, share = (
+            blocks(switching.evaluate(m, held.former, FORMER)),
+            switching.former_share(m, NOW),
+        )
         m.work.former_share = share
         for b in range(block_count(m.head.outputs(m))):
             blocks(opinion)[b] += (former[b] - blocks(opinion)[b]) * share
@@ -106,9 +109,15 @@ def _draw(m: Handle) -> int:
                 and chance.uniform(m) < memory.weight_of(m, place) * row.run_weight
             ):
                 return place
-    if len(m.experts) and chance.uniform(m) < m.concept.absent_share * min(1.0, 1.25 - m.coverage.disorder * 2):
+    if len(m.experts) and chance.uniform(m) < m.concept.absent_share * min(
+        1.0, 1.25 - m.coverage.disorder * 2
+    ):
         place = coverage.draw_absent(m)
-        if place >= 0 and m.memory_rows[place].concept == m.memory.concept and chance.uniform(m) < memory.weight_of(m, place):
+        if (
+            place >= 0
+            and m.memory_rows[place].concept == m.memory.concept
+            and chance.uniform(m) < memory.weight_of(m, place)
+        ):
             return place
     place = memory.draw_recent(m)
     if place >= 0:

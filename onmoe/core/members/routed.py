@@ -23,7 +23,6 @@ from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import WIDTH, block_count, blocks, exp, positions, spread, total, where_less
 
 GATE_TEMPERATURE = 2.0
-ASLEEP_SHARE = 0.125  # of the new rows, that are still routed while nothing needs it
 
 NEEDS, COST = "experts", 0.8
 WEIGHT, LONG_TERM_WEIGHT = ByHead(0.1, 0.0), ByHead(0.45, 0.0)
@@ -39,6 +38,7 @@ SETTINGS = {
     "rerouted_share": 0.15,
     "newest_share": 0.4,  # in a sorted table, whose newest rows have been rehearsed least
     "newest_span": 0.25,
+    "asleep_share": 0.125,  # of the new rows, that still teach the gates while nothing needs them
     "share_rate": 0.01,
 }
 ARRAYS = net.arrays("routed") | {
@@ -143,13 +143,17 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
     held, disorder, place = m.routed, m.coverage.disorder, m.work.sample_place
     is_awake = pool.is_awake(m, seat)
     is_routed = m.routing.seats & ~m.pool.asleep != 0  # for this or another member
-    if place >= 0 or is_routed or chance.uniform(m) < ASLEEP_SHARE:
-        routing.route_current(m)
+    is_routed |= chance.uniform(m) < held.asleep_share
+    if is_routed or place >= 0:
+        if is_routed:
+            routing.route_current(m)
+        else:
+            routing.route(m, NOW, 1)
         if is_awake and not pool.is_consulted(m, seat):
             _ask(m, NOW, m.work.reached)
         share = (1 - max(disorder, m.coverage.sortedness)) * m.runs.weight
         is_secret = m.work.is_secret
-        trains = chance.uniform(m) < share and not is_secret
+        trains = chance.uniform(m) < share and is_routed and not is_secret
         e = _compete(m, NOW, target, weight, is_awake, trains)
         m.memory_rows[memory.latest(m, m.core.learned)].expert = -1 if is_secret else e
         if place >= 0:
@@ -170,7 +174,9 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
 def _rehearse(m: Handle) -> None:
     is_newest = chance.uniform(m) < m.routed.newest_share * m.coverage.sortedness
     if is_newest:
-        age = min(m.core.learned * m.routed.newest_span, m.memory.recent - 1) * chance.uniform(m) ** 2
+        age = (
+            min(m.core.learned * m.routed.newest_span, m.memory.recent - 1) * chance.uniform(m) ** 2
+        )
         place = memory.latest(m, m.core.learned - int(age))
         if chance.uniform(m) > memory.weight_of(m, place) or not m.memory_rows[place].start:
             return
@@ -181,7 +187,7 @@ def _rehearse(m: Handle) -> None:
     target, weight = memory.target_of(m, place), memory.step_of(m, place)
     memory.encode(m, place, PAST)
     if not is_newest and chance.uniform(m) < m.routed.rerouted_share:
-        routing.route(m, PAST)
+        routing.route(m, PAST, REACH)
         _ask(m, PAST, m.work.reached)
         e = _compete(m, PAST, target, weight, True, True)
         sample.assign(m, place, e, PAST)

@@ -49,7 +49,8 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
         leverage += direction[d] * (blocks(view)[d] - blocks(stream)[MEAN, d])
         shift += direction[d] * blocks(stream)[MEAN, d]
     rows = max(
-        min(core.learned - m.concepts[m.memory.concept].born, PATIENCE), min(3 * core.horizon, core.learned)
+        min(core.learned - m.concepts[m.memory.concept].born, PATIENCE),
+        min(3 * core.horizon, core.learned),
     )
     weight *= m.runs.weight
     rate = weight / (rows / RATE + DAMPING * weight * (1 + max(total(leverage), 0.0)))

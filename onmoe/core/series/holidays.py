@@ -30,7 +30,11 @@ ARRAYS = {
 
 @inlined
 def applies(m: Handle) -> bool:
-    return m.day_effects.shape[1] > 0 and 0 < m.series.step <= DAY and not math.isnan(m.work.wall_clock)
+    return (
+        m.day_effects.shape[1] > 0
+        and 0 < m.series.step <= DAY
+        and not math.isnan(m.work.wall_clock)
+    )
 
 
 @kernel
@@ -41,7 +45,11 @@ def _places(m: Handle) -> tuple[int, tuple[int, int, int]]:
     before = day - calendar.day_number(year, month, 1)
     after = calendar.day_number(year + month // 12, month % 12 + 1, 1) - day - 1
     start, weekday = 35 * (month - 1), day % 7
-    return day, (start + before, start + before // 7 * 7 + weekday, start + after // 7 * 7 + weekday)
+    return day, (
+        start + before,
+        start + before // 7 * 7 + weekday,
+        start + after // 7 * 7 + weekday,
+    )
 
 
 @kernel
@@ -52,7 +60,11 @@ def recall(m: Handle, facts: np.ndarray, height: float) -> None:
     for rule in range(RULES):
         effect = m.day_effects[rule, places[rule]]
         mean, least = _with_last_year(effect, day)
-        facts[rule] = mean * height if effect.years or day - effect.day > SAME_YEAR and effect.size else math.nan
+        facts[rule] = (
+            mean * height
+            if effect.years or (day - effect.day > SAME_YEAR and effect.size)
+            else math.nan
+        )
         surest = least if abs(least) > abs(surest) else surest
     facts[RULES] = surest * height
 
@@ -63,8 +75,16 @@ def _with_last_year(effect: Record, day: int) -> tuple[float, float]:
     if day - effect.day <= SAME_YEAR or effect.size <= 0:
         return effect.mean, effect.least
     last = effect.sum / effect.size
-    agreed = 0.5 * last if not effect.years else min(last, effect.mean) if last > 0 else max(last, effect.mean)
-    return effect.mean + (last - effect.mean) * max(1 / (effect.years + 1), LEAST_RATE), agreed * (agreed * last > 0)
+    agreed = (
+        0.5 * last
+        if not effect.years
+        else min(last, effect.mean)
+        if last > 0
+        else max(last, effect.mean)
+    )
+    return effect.mean + (last - effect.mean) * max(1 / (effect.years + 1), LEAST_RATE), agreed * (
+        agreed * last > 0
+    )
 
 
 @kernel
@@ -80,5 +100,10 @@ def count(m: Handle, target: float) -> None:
             effect.day, effect.sum, effect.size = day, 0.0, 0.0
         if day == effect.day:
             # Each row counts as far as its baseline stands out of its noise.
-            error = min(max((target - m.work.offset) / (abs(m.work.offset) + m.work.unit), -2.0), 2.0)
-            effect.sum, effect.size = effect.sum + error * min(size, 10.0), effect.size + min(size, 10.0)
+            error = min(
+                max((target - m.work.offset) / (abs(m.work.offset) + m.work.unit), -2.0), 2.0
+            )
+            effect.sum, effect.size = (
+                effect.sum + error * min(size, 10.0),
+                effect.size + min(size, 10.0),
+            )

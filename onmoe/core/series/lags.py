@@ -247,10 +247,15 @@ def _compare_known_inputs(m: Handle, s: int, step: int, may_write: bool) -> None
         number, usual, before = m.known_inputs[n], own.usual[n], own.before[n]
         rest[RATIOS + n] = 4 * (number - usual) / (abs(number) + abs(usual) + 1e-30)
         rest[CHANGES + n] = 4 * (number - before) / (abs(number) + abs(before) + 1e-30)
-        m.facts[SERIES + 3, n] = 4 * (number - own.settled[n]) / (abs(number) + abs(own.settled[n]) + 1e-30)
+        m.facts[SERIES + 3, n] = (
+            4 * (number - own.settled[n]) / (abs(number) + abs(own.settled[n]) + 1e-30)
+        )
         if may_write and number == number:
             own.usual[n] += (number - usual) * max(
                 m.lags.usual_rate, 1 / max(step - m.series.horizon + 1, 1)
             )
             own.before[n] = number
-            own.settled[n] += (number - own.settled[n]) * max(m.lags.settled_rate / (m.series.horizon + 4), 1 / max(step - m.series.horizon + 1, 1))
+            own.settled[n] += (number - own.settled[n]) * max(
+                m.lags.settled_rate / (m.series.horizon + 4),
+                1 / max(step - m.series.horizon + 1, 1),
+            )

@@ -77,7 +77,9 @@ def _slot(m: Handle, season: int, step: int) -> int:
         (season > SHORT) * held.slots[SHORT] + (season > FOUND) * MOST_FOUND,
     )
     cycles = (step + 0.01) / period
-    return start + min(int((cycles - math.floor(cycles)) * held.slots[season]), held.slots[season] - 1)
+    return start + min(
+        int((cycles - math.floor(cycles)) * held.slots[season]), held.slots[season] - 1
+    )
 
 
 @inlined
