@@ -40,7 +40,7 @@ def labels(X: Any, classes: list[Hashable], codes: np.ndarray) -> Any:
 
 
 def new_table(columns: dict[Hashable, np.ndarray]) -> Any:
-    """A table where the caller gave none to take after: pandas' if it is installed, else Arrow's."""
+    """A table where the caller gave none to follow: pandas' if it is installed, else Arrow's."""
     if importlib.util.find_spec("pandas"):
         return importlib.import_module("pandas").DataFrame(columns)
     return importlib.import_module("pyarrow").table({str(name): c for name, c in columns.items()})

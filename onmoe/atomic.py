@@ -31,7 +31,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[IO[bytes]]:
 
 
 def sync_folder(path: Path) -> None:
-    """Make a rename last through a power cut, where that can be done: not on Windows or some shares."""
+    """Make a rename last through a power cut, which Windows and some shares cannot."""
     with contextlib.suppress(OSError):
         folder = os.open(path, os.O_RDONLY)
         try:

@@ -82,7 +82,7 @@ class Estimator(base.Estimator):
     def clone(
         self, new_params: dict[str, Any] | None = None, include_attributes: bool = False
     ) -> Self:
-        """A new model with these parameters; with `include_attributes`, a copy of what it has learned."""
+        """A new model with these parameters; with `include_attributes`, a copy of this one."""
         parameters = self._get_params() | (new_params or {})
         if not include_attributes:
             return type(self)(**parameters)

@@ -19,7 +19,8 @@ class MoERegressor(Estimator, base.Regressor):
 
     Parameters
     ----------
-    experts, hidden, concepts, memory, delay, seed, time, series, timeout, timeout_label, categorical
+    experts, hidden, concepts, memory, delay, seed,
+    time, series, timeout, timeout_label, categorical
         As for `MoEClassifier`.
     confidence_level
         The share of targets that intervals should cover.
@@ -88,7 +89,7 @@ class MoERegressor(Estimator, base.Regressor):
     ) -> Any:
         """A series for a frame, otherwise an array.
 
-        With an interval it has the columns lower, prediction and upper; with quantiles, one a level.
+        An interval has the columns lower, prediction and upper, and quantiles one for each level.
         """
         return self._answers(
             X, with_interval, quantiles, ANSWER if ids is None else PREDICT, None, None, None, ids
@@ -134,9 +135,7 @@ def _columns(
 ) -> tuple[list[Any], np.ndarray]:
     prediction = found.results["prediction"].copy()
     if with_interval:
-        lower, upper = (
-            np.minimum(found.quantiles[:, 0], prediction),
-            np.maximum(found.quantiles[:, 1], prediction),
-        )
+        lower = np.minimum(found.quantiles[:, 0], prediction)
+        upper = np.maximum(found.quantiles[:, 1], prediction)
         return ["lower", "prediction", "upper"], np.column_stack([lower, prediction, upper])
     return (levels, found.quantiles) if levels else (["prediction"], prediction[:, None])

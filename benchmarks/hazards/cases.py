@@ -1,4 +1,4 @@
-"""Generated hazards. Each case gives one number for a seed, whose mean must lie within its bounds."""
+"""Generated hazards. A case gives a number for each seed, whose mean must be in its bounds."""
 
 from collections.abc import Callable
 from functools import partial

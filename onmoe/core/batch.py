@@ -1,5 +1,7 @@
 """Rows on their way in, and their answers on the way out."""
 
+from typing import Any
+
 import numpy as np
 
 from onmoe.core.parts import record
@@ -26,7 +28,7 @@ RESULT = record(prediction="f8", probability="f8", novelty="f8", expert="i4", co
 LEVEL = record(below="i8", part="f8")
 SPAN = record(next="i8", stop="i8", timed="i8", row_step="i8", column_step="i8")
 
-_FIELDS = {
+_FIELDS: dict[str, tuple[Any, int]] = {
     "span": (SPAN, 0),
     # A table has `columns`, whose `value` is unused, and `values`, which the span's steps index.
     # Without `columns`, row i has the cells from `offsets[i]`.

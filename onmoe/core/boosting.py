@@ -281,10 +281,8 @@ def _choose_columns(m: Handle) -> None:
 @kernel
 def _bin(m: Handle) -> float:
     held, places = m.boosting, m.sample_places
-    values, thresholds = (
-        m.ring_values[m.tried_columns[held.cursor]],
-        m.tried_thresholds[held.cursor],
-    )
+    values = m.ring_values[m.tried_columns[held.cursor]]
+    thresholds = m.tried_thresholds[held.cursor]
     thresholds[0] = MISSING
     count, last = 1, thresholds[0]
     for _ in range(held.draws):  # a value that is common needs only one threshold
@@ -433,11 +431,9 @@ def _apply(m: Handle) -> float:
     held, leaves, start = m.boosting, m.round_leaves, m.boosting.cursor
     first, stop = start & (len(m.ring_targets) - 1), min(start + SLICE, held.stop)
     count = min(stop - start, len(m.ring_targets) - first)
-    outgoing, new, keep = (
-        m.ring_scores[held.bin % len(m.ring_scores)],
-        m.ring_scores[held.output],
-        np.float32(held.keep),
-    )
+    outgoing = m.ring_scores[held.bin % len(m.ring_scores)]
+    new = m.ring_scores[held.output]
+    keep = np.float32(held.keep)
     for place in range(first, first + count):
         outgoing[place] -= leaves[0, m.ring_leaves[0, place]]
     least, most = m.head.lone_outputs(m)

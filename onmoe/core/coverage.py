@@ -135,7 +135,7 @@ def is_spared(m: Handle, place: int) -> bool:
 
 @kernel
 def draw_absent(m: Handle) -> int:
-    """Encode a sampled row of a region that has gone unseen of late, and return its place; or -1."""
+    """Encode a sampled row of a region that is unseen of late, and return its place; or -1."""
     count, first = m.memory.sampled, m.memory.recent
     if m.coverage.absent < FEW_ABSENT or not _is_used(m):
         return -1

@@ -64,32 +64,12 @@ MEMBERS: list[Part] = [
 # Hooks run in this order. The routed experts rehearse, and so must see what coverage found.
 PARTS: list[Part] = [
     *(core, changes, weights, runs, row, features, inputs, derived, keys, histories, net, pool),
-    *(
-        classification,
-        regression,
-        anchor,
-        quantiles,
-        clock,
-        waiting,
-        packing,
-        served,
-        maturity,
-        labels,
-    ),
-    *(
-        series,
-        smoothing,
-        holidays,
-        lags,
-        teaching,
-        memory,
-        novelty,
-        coverage,
-        routing,
-        sample,
-        whitening,
-    ),
-    *(switching, boosting, *MEMBERS, drift, points, quiz),
+    *(classification, regression, anchor, quantiles),
+    *(clock, waiting, packing, served, maturity, labels),
+    *(series, smoothing, holidays, lags),
+    *(teaching, memory, novelty, coverage, routing, sample, whitening, switching, boosting),
+    *MEMBERS,
+    *(drift, points, quiz),
 ]
 HOOKS = {
     "consult": "voters",

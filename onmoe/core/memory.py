@@ -149,11 +149,9 @@ def keep(m: Handle, place: int, target: float, weight: float) -> None:
             values[at] = given[i]
             at += 1
     row.count, row.number, row.concept = count, m.core.learned, held.concept
-    row.target, row.offset, row.unit = (
-        min(max((target - m.work.offset) / m.work.unit, -LARGEST), LARGEST),
-        m.work.offset,
-        min(max(m.work.unit, 1e-30), 1e30),
-    )
+    row.target = min(max((target - m.work.offset) / m.work.unit, -LARGEST), LARGEST)
+    row.offset = m.work.offset
+    row.unit = min(max(m.work.unit, 1e-30), 1e30)
     row.weight, row.run_weight = weight * m.weights.unit, m.runs.weight
 
 

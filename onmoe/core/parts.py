@@ -41,7 +41,7 @@ class ByHead(NamedTuple):
 
 
 class Growth(NamedTuple):
-    """An axis starts at `first`. It grows by `factor` until it is `large`, and then by an eighth."""
+    """An axis starts at `first`. It grows by `factor` until it is `large`, then by an eighth."""
 
     first: int = 0
     factor: int = 2

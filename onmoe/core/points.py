@@ -99,7 +99,7 @@ def _nearer(distance: Lanes, where: Lanes, other: Lanes, elsewhere: Lanes) -> tu
 
 @kernel
 def vote(m: Handle, count: int, opinion: np.ndarray) -> None:
-    """Search the first pages of `searched`. Each lane keeps the nearest of the rows that it sees."""
+    """Search the first pages of `searched`. Each lane keeps the nearest of its rows."""
     pages, metric, scaled, dims = blocks(m.points), m.metric, m.views[TEMPORARY], m.features.dims
     for block in range(block_count(dims)):
         blocks(scaled)[block] = blocks(m.views[NOW])[block] * blocks(metric)[block]

@@ -1,10 +1,11 @@
 """Pool the members' opinions with weights learned by online Newton steps.
 
-    weights += rate * error * P s / (1 + s' P s),   P = (recent sum of s s' + ridge)^-1
+    weights += rate * p * error * P s / (1 + p s' P s),   P = (recent sum of s s' + ridge)^-1
 
-where error * s is the negative gradient of the loss. How far a member can be trusted depends on
-what it knew when it was asked, so each context has a pool of its own. A member that adds too
-little for its cost sleeps, and is tried again after ever longer naps.
+where error * s is the negative gradient of the loss, and p the row's weight times a pace.
+
+How far a member can be trusted depends on what it knew when it was asked, so each context has a
+pool of its own. A member that adds too little for its cost sleeps, for ever longer naps.
 """
 
 import numpy as np
@@ -137,9 +138,7 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
     zeros, drift = pool[CROSS], blocks(m.pool_drifts[context])
     pull = gaussian.solve(pool, seats, m.slope, zeros, 0) * mask
     leverage = max(total(pull * slope), np.float32(0))
-    if (
-        context == LATE
-    ):  # late errors come in runs, which says nothing of where the weights should go
+    if context == LATE:  # late errors come in runs, which would mislead an adaptive pace
         pace = m.pool.late_pace * weight
     elif context == LONG_TERM:
         pace = m.pool.long_term_pace * weight / m.head.sparseness(m)
@@ -189,10 +188,8 @@ def review(m: Handle) -> None:
             if sleeper.left <= 0:
                 _set_awake(m, seat, True)
         elif m.savings[seat] >= held.price * sleeper.cost * held.loss or sleeper.cost == 0:
-            sleeper.warnings, sleeper.nap = (
-                max(sleeper.warnings - 1, -held.credit),
-                sleeper.nap * 3 // 4,
-            )
+            sleeper.warnings = max(sleeper.warnings - 1, -held.credit)
+            sleeper.nap = sleeper.nap * 3 // 4
         elif sleeper.warnings < 1:
             sleeper.warnings += 1
         elif seat != held.base:

@@ -1,8 +1,9 @@
 """Runs of one class that chance cannot explain, as in a sorted table or a night's chargebacks.
 
-With p the class's share of the whole stream, a run of n rows is n (1 - p) times as long as usual.
+With p the class's share of the stream, a run of n rows has
 
-    weight = min(1, allowance / that)
+    excess = (n - 1) * -log p + 1 - p
+    weight = min(1, allowance / excess)
 
 Members that do not read the order of rows learn with this weight, so no run outweighs the rest.
 """
@@ -17,7 +18,7 @@ from onmoe.jit.lanes import first_lane, log
 STATE = {
     "label": "i8",
     "length": "f8",
-    "excess": "f8",  # the run's length over the usual one
+    "excess": "f8",  # how much the run surprises, in nats
     "weight": "f8",
     "changes": "i8",
     "alternates": "i8",  # the classes have taken turns more often than in a sorted table

@@ -273,27 +273,20 @@ def _keep(
         return
     event.target, event.context = _target(batch, i), context + labels.STORED * is_stored
     if len(batch.label_times):
-        if due == due:  # or it never comes
-            waiting.schedule(m, waiting.ARRIVALS, slot, min(max(due, held.now), LARGEST))
-    elif m.series.column_count and not held.delay:
-        waiting.schedule(
-            m,
-            waiting.ARRIVALS,
-            slot,
-            held.now + max((m.series.horizon - 0.5) * m.series.step, 1e-3),
-        )
+        due = min(max(due, held.now), LARGEST) if due == due else math.nan
+    elif held.delay:
+        due = held.now + held.delay
+    elif m.series.column_count:
+        due = held.now + max((m.series.horizon - 0.5) * m.series.step, 1e-3)
     else:
-        waiting.schedule(
-            m,
-            waiting.ARRIVALS,
-            slot,
-            held.now + held.delay if held.delay else float(m.core.taken + held.delay_rows),
-        )
+        due = float(m.core.taken + held.delay_rows)
+    if due == due:  # or it never comes
+        waiting.schedule(m, waiting.ARRIVALS, slot, due)
 
 
 @kernel
 def _learn(m: Handle, label: float, weight: float, position: int) -> int:
-    """Learn the current row at once. It has just been served at this position, or is to be matched."""
+    """Learn the current row at once. It was just served at this position, or is to be matched."""
     work, held = m.work, m.clock
     note = -1 if position else served.find_note(m)
     staleness = (m.core.learned - m.events[note].learned) & 0xFFFFFFFF if note >= 0 else 0

@@ -185,9 +185,7 @@ def _switch(m: Handle, j: int, change: int, loyalty: float) -> None:
             net.approach(m.pools[pool.UNCHANGED], m.pools[pool.NEXT], 1.0)
         for row in range(m.features.input_rows):
             gate[row] = -gate[row] if holds else loyalty * (row == 0)
-        held.former, held.former_share = (
-            m.memory.concept,
-            1 - held.former_share if holds else HOLDING_SHARE,
-        )
+        held.former = m.memory.concept
+        held.former_share = 1 - held.former_share if holds else HOLDING_SHARE
     m.memory.concept, m.concepts[j].last_used = j, learned
     changes.note(m, change, j)

@@ -84,11 +84,9 @@ def learn(m: Handle, target: float, given_weight: float, is_late: bool) -> float
         return math.nan
     if work.emphasis == 0:  # its series is too young to say what its unit is
         return math.nan
-    weight, z, expected = (
-        min(weight * work.emphasis, weights.HEAVIEST),
-        standardised(m, target),
-        math.nan,
-    )
+    weight = min(weight * work.emphasis, weights.HEAVIEST)
+    z = standardised(m, target)
+    expected = math.nan
     if core.shuffled != FROZEN and judge(m, z, weight, is_late):
         expected = m.head.expected(m)
         chosen = keys.try_candidates(m, z) if len(m.trials) else -1

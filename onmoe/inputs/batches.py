@@ -127,10 +127,8 @@ class Table(Rows):
 
     def add_matrix(self, matrix: Any, names: Sequence[Hashable]) -> None:
         """Make these numbers the whole table."""
-        self._heads, self._columns = (
-            [(self._reader.key(name), 0.0, NUMBER) for name in names],
-            matrix,
-        )
+        self._heads = [(self._reader.key(name), 0.0, NUMBER) for name in names]
+        self._columns = matrix
 
     def _add(self, key: int, kind: int, numbers: np.ndarray) -> None:
         self._heads.append((key, 0.0, kind))
@@ -206,10 +204,8 @@ def read(X: Any, reader: Reader) -> Rows:
 
 
 def _has_long_numbers(numbers: np.ndarray) -> bool:
-    lowest, highest = (
-        np.fmin.reduce(numbers, None, initial=0),
-        np.fmax.reduce(numbers, None, initial=0),
-    )
+    lowest = np.fmin.reduce(numbers, None, initial=0)
+    highest = np.fmax.reduce(numbers, None, initial=0)
     return lowest <= -EXACT or highest >= EXACT
 
 
@@ -237,7 +233,7 @@ def _from_array(
     return table
 
 
-def _from_frame(frame: nw.DataFrame, reader: Reader) -> Table:
+def _from_frame(frame: Any, reader: Reader) -> Table:
     check_width(len(frame.columns))
     for name in {reader.time} - {None, *frame.columns}:
         raise ValueError(f"The time column {name!r} is not among the columns {frame.columns[:20]}")
@@ -271,10 +267,8 @@ def _from_sparse(matrix: Any, reader: Reader) -> Rows:
     matrix.eliminate_zeros()
     columns, codes = np.unique(matrix.indices, return_inverse=True)
     cells = np.zeros(len(codes), CELL)
-    cells["key"], cells["value"] = (
-        np.array([reader.key(j) for j in columns.tolist()], np.int64)[codes],
-        matrix.data,
-    )
+    cells["key"] = np.array([reader.key(j) for j in columns.tolist()], np.int64)[codes]
+    cells["value"] = matrix.data
     cells = np.insert(cells, matrix.indptr[1:], np.frombuffer(SPARSE_CELL, CELL))
     check_width(np.diff(matrix.indptr).max(initial=0) + 1)
     return Rows(cells, matrix.indptr + np.arange(len(matrix.indptr)))

@@ -132,7 +132,7 @@ def _read(r: Handle, x: int) -> int:
                 _read_moment(r, count, key, found, value, kind != known.date) if found else count
             )
         if count == before:
-            packed = cpython.call(known.read, at + 8, 2)
+            packed = cpython.call(known.read, int(at + 8), 2)
             count = _copy(r, count, packed, 0)
             cpython.release(packed)
     r.offsets[1] = count

@@ -101,7 +101,7 @@ def factorize(series: nw.Series) -> tuple[list[Any], np.ndarray]:
 
 
 def factorize_objects(cells: list[Any]) -> tuple[list[Any], np.ndarray]:
-    """The same for any values. Only strings are merged, since equal values may differ in meaning."""
+    """The same for any values. Only strings are merged, as equal values may differ in meaning."""
     places: dict[Any, int] = {}
     codes = [
         places.setdefault(cell if type(cell) is str else row, len(places))

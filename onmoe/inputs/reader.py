@@ -47,11 +47,9 @@ class Reader:
         categorical: Collection[Hashable] = (),
         numerals_are_names: bool = False,
     ) -> None:
-        self.time, self.categorical, self.numerals_are_names = (
-            time,
-            set(categorical),
-            numerals_are_names,
-        )
+        self.time = time
+        self.categorical = set(categorical)
+        self.numerals_are_names = numerals_are_names
         #: By key: a column's name, and "number", "text", "time" or the part of a date that it is.
         self.columns: dict[int, tuple[Hashable, str]] = {}
         self.keys: dict[Hashable, int] = {}

@@ -17,7 +17,7 @@ from onmoe.jit.compiler import PLAIN, inlined
 _TYPE_OFFSET = object.__basicsize__ - 8
 _HAS_ZONE_OFFSET = object.__basicsize__ + 8  # after the hash; the date's bytes follow it
 _KEEPS_GIL = PLAIN or bool(numba.config.BOUNDSCHECK)  # type: ignore[attr-defined]
-_C_TYPES = {
+_C_TYPES: dict[Any, Any] = {
     types.int64: ctypes.c_int64,
     types.int32: ctypes.c_int32,
     types.float64: ctypes.c_double,

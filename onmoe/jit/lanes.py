@@ -270,6 +270,6 @@ def padded(numbers: int) -> int:
 
 
 @inlined
-def add_to_lane(values: Lanes, lane: int, amount: float) -> Lanes:
+def add_to_lane(values: Lanes, lane: float, amount: float) -> Lanes:
     """Add to one lane without a trip through memory; a lane out of range changes nothing."""
     return where_equal(positions(0), lane, spread(values) + amount, values)

@@ -73,7 +73,7 @@ def parts_of(builder: Any, array: Any) -> tuple[Any, list[Any]]:
 
 
 def _unsigned(index: Any) -> Any:
-    if isinstance(index, types.BaseTuple):
+    if isinstance(index, types.Tuple | types.UniTuple):
         return types.Tuple([_unsigned(part) for part in index.types])
     return types.uintp if isinstance(index, types.Integer) else index
 
@@ -94,10 +94,8 @@ class Lower(lowering.Lower):
             or not all(isinstance(k, types.Integer) for k in kinds)
         ):
             return None
-        given, (address, shape) = (
-            self.loadvar(index.name),
-            parts_of(builder, self.loadvar(array.name)),
-        )
+        given = self.loadvar(index.name)
+        (address, shape) = parts_of(builder, self.loadvar(array.name))
         places = cgutils.unpack_tuple(builder, given, len(kinds)) if is_tuple else [given]
         places = [
             context.cast(builder, p, k, types.intp) for p, k in zip(places, kinds, strict=True)
@@ -136,10 +134,8 @@ class Lower(lowering.Lower):
         comparison = _COMPARISONS.get(getattr(self.typeof(expr.func.name), "typing_key", None))  # type: ignore[arg-type]
         if comparison is None:
             return super().lower_call(resty, expr)
-        kinds, values = (
-            [self.typeof(a.name) for a in expr.args],
-            [self.loadvar(a.name) for a in expr.args],
-        )
+        kinds = [self.typeof(a.name) for a in expr.args]
+        values = [self.loadvar(a.name) for a in expr.args]
         kind = self.fndesc.calltypes[expr].return_type
         values = [
             self.context.cast(self.builder, v, k, kind) for v, k in zip(values, kinds, strict=True)

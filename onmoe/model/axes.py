@@ -81,10 +81,8 @@ class Axis:
 def axes(model: Model) -> list[Axis]:
     """The caller holds the locks."""
     state, found = model.state, []
-    slots, settings = (
-        state["view_slots"][: state.count("features", "dims")].tolist(),
-        state["inputs"],
-    )
+    slots = state["view_slots"][: state.count("features", "dims")].tolist()
+    settings = state["inputs"]
     if not slots:
         return []
     past = remembered.recall(

@@ -25,10 +25,8 @@ def _effects(model: Model, x: dict) -> dict[Hashable, float]:
     model.run_one(x, step.ANSWER | step.QUIET)
     if not model.state.count("core", "learned"):
         return dict.fromkeys(x, 0.0)
-    label, changes = (
-        int(model.last_answer()) if model.is_classifier else None,
-        dict.fromkeys(x, 0.0),
-    )
+    label = int(model.last_answer()) if model.is_classifier else None
+    changes = dict.fromkeys(x, 0.0)
     baseline = model.last_answer(label)
     for name, usual in _usual_values(model, x):
         model.run_one({**x, name: usual}, step.ANSWER | step.LIKEWISE)
@@ -78,7 +76,8 @@ def account(model: Model, x: dict) -> str:
             )
 
         heading = (
-            f"{model.classes.labels[int(answer)]!r} with probability {model.last_answer(int(answer)):.1%}"
+            f"{model.classes.labels[int(answer)]!r} with probability "
+            f"{model.last_answer(int(answer)):.1%}"
             if model.is_classifier
             else f"{answer:.6g}"
         )

@@ -42,11 +42,9 @@ def forecast(
     newest = np.where(series["epoch"] == held["epoch"], series["newest"].clip(0), 0)
     seconds = _times(series["origin"], newest[:, None] + np.arange(1, steps + 1), held).ravel()
 
-    places, table, columns = (
-        np.arange(len(series)).repeat(steps),
-        batches.Table(len(seconds), model.reader),
-        {},
-    )
+    places = np.arange(len(series)).repeat(steps)
+    table = batches.Table(len(seconds), model.reader)
+    columns = {}
     for j, name in enumerate(settings.series_columns):
         values = [own[j] for own in names]
         table.add_distinct(name, values, places)

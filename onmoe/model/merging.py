@@ -9,6 +9,7 @@ import dataclasses
 import hashlib
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -73,14 +74,15 @@ def merge(models: Sequence[Model]) -> Model:
 def _settings(models: Sequence[Model]) -> Settings:
     if len({model.is_classifier for model in models}) > 1:
         raise ValueError("Classifiers and regressors cannot be merged with each other")
-    found = {}
+    found: dict[str, Any] = {}
     for field in dataclasses.fields(Settings):
         values = [getattr(model.settings, field.name) for model in models]
         if field.name in (*SIZES, "seed"):
             found[field.name] = max(set(values) - {None}, default=None)
         elif different := [value for value in values if value != values[0]]:
             raise ValueError(
-                f"Models that differ in {field.name} cannot be merged: {values[0]!r} and {different[0]!r}"
+                f"Models that differ in {field.name} cannot be merged: "
+                f"{values[0]!r} and {different[0]!r}"
             )
     return dataclasses.replace(models[0].settings, **found)
 
@@ -148,15 +150,13 @@ def _without_histories(model: Model) -> Model:
 def _examples(
     teachers: Sequence[Model], classes: targets.Classes, rng: np.random.Generator
 ) -> passes.Examples:
-    """The teachers' samples, and their latest rows where there is room, weighted by what they learned."""
+    """The rows that the teachers remember, weighted by how many each has learned."""
     held = [_places(teacher.state) for teacher in teachers]
     share = min(MOST_ROWS / max(sum(map(len, held)), 1), 1)
     pieces, found, weights, stands_for = [], [], [], []
     for teacher, places in zip(teachers, held, strict=True):
-        state, kept = (
-            teacher.state,
-            rng.permutation(places)[: max(int(len(places) * share), LEAST_ROWS)],
-        )
+        state = teacher.state
+        kept = rng.permutation(places)[: max(int(len(places) * share), LEAST_ROWS)]
         past = remembered.recall(state, kept)
         pieces.append(
             remembered.without_cells(past.rows, past.rows.cells["kind"] == batch.REMEMBERED)
@@ -177,10 +177,8 @@ def _places(state: State) -> np.ndarray:
     places = remembered.sampled(state)
     if state["coverage"]["disorder"] > 0.1:
         return places
-    latest, numbers = (
-        remembered.latest(state, state.count("memory", "recent")),
-        state["memory_rows"]["number"],
-    )
+    latest = remembered.latest(state, state.count("memory", "recent"))
+    numbers = state["memory_rows"]["number"]
     return np.r_[places, latest[~np.isin(numbers[latest], numbers[places])]]
 
 

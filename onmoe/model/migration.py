@@ -118,11 +118,9 @@ def _copy_arrays(state: State, old: Old) -> None:
     state["switching"]["count"], state["routing"]["count"] = core["concepts"], core["experts"]
     state["weights"]["square"], state["weights"]["rows"] = core["mean_weight"] ** 2, 100
     state["weights"]["inverse"] = 1 / core["mean_weight"]
-    state["runs"]["alternates"], state["served"]["allowance"], state["served"]["is_prompt"] = (
-        1,
-        1,
-        1,
-    )
+    state["runs"]["alternates"] = 1
+    state["served"]["allowance"] = 1
+    state["served"]["is_prompt"] = 1
 
     for name in "weights", "heads":
         nets, charge = old[name], 2 + int(core["concept"])
@@ -136,17 +134,16 @@ def _copy_arrays(state: State, old: Old) -> None:
                 _fill(held[f"{member}_{name}"], source)
     tracked = state["tracked"][:count]
     tracked["column"], tracked["scale"]["mean"] = tracked["key"], tracked["scale"]["center"]
-    curved, slots = (
-        np.flatnonzero(tracked["knots"]),
-        {k: s for s, k in enumerate(tracked["key"].tolist())},
-    )
+    curved = np.flatnonzero(tracked["knots"])
+    slots = {k: s for s, k in enumerate(tracked["key"].tolist())}
     state["curved_slots"][: len(curved)] = curved
     state["view_slots"][: core["dims"]] = [
         slots.get(k, 0) for k in old["view_keys"][: core["dims"]].tolist()
     ]
 
+    logged_count = int(core["events"])
     logged = old["events"][
-        np.arange(max(core["events"] - changes.KEPT, 0), core["events"]) % changes.KEPT
+        np.arange(max(logged_count - changes.KEPT, 0), logged_count) % changes.KEPT
     ]
     kept = [
         (row, 0, _CHANGES[kind], subject)
@@ -155,10 +152,8 @@ def _copy_arrays(state: State, old: Old) -> None:
     ]
     state["change_log"][: len(kept)], state["changes"]["count"] = kept, len(kept)
     if core["classify"]:
-        state["class_of_label"][:classes], state["label_of_class"][:classes] = (
-            range(1, classes + 1),
-            range(classes),
-        )
+        state["class_of_label"][:classes] = range(1, classes + 1)
+        state["label_of_class"][:classes] = range(classes)
         seen = (
             np.bincount(old["memory"]["target"][: core["learned"]].astype(int), minlength=classes)
             + 1
@@ -171,10 +166,8 @@ def _copy_arrays(state: State, old: Old) -> None:
         target = state["regression"]["target"]
         recfunctions.assign_fields_by_name(target, core["target"], zero_unassigned=False)
         target["mean"], state["recent_targets"]["last"] = target["center"], old["recent"][0]
-        state["error_variances"][:], state["quantiles"]["rows"] = (
-            core["pool_variance"],
-            core["learned"],
-        )
+        state["error_variances"][:] = core["pool_variance"]
+        state["quantiles"]["rows"] = core["learned"]
         # It kept no note of negative targets, so none can be ruled out.
         state["regression"]["signed"] = True
         state["noise_terms"][:, 0] = core["level_noise"].mean() + np.mean(
@@ -203,22 +196,18 @@ def _copy_pools(state: State, old: Old) -> None:
 def _copy_memory(state: State, old: Old) -> None:
     """Its rows were kept encoded. They become the raw values that encode to the same today."""
     core, room, has_sample = old["core"], len(old["memory"]), bool(state.settings.experts)
-    numbers, tracked = (
-        np.arange(core["oldest"], core["learned"]),
-        state["tracked"][: core["features"]],
-    )
+    numbers = np.arange(int(core["oldest"]), int(core["learned"]))
+    tracked = state["tracked"][: core["features"]]
     rows, values, end = state["memory_rows"], state["memory_values"], 0
     past, knee, bend = old["memory"], state["inputs"]["knee"], state["inputs"]["bend"]
     rows["target"][:room], rows["unit"], rows["run_weight"] = past["target"], 1, 1
-    rows["weight"][:room], rows["concept"][:room] = (
-        past["weight"] * core["mean_weight"],
-        past["concept"],
-    )
+    rows["weight"][:room] = past["weight"] * core["mean_weight"]
+    rows["concept"][:room] = past["concept"]
     if not core["classify"]:
         rows["target"][:room] = core["target"]["center"] + past["target"] * np.sqrt(
             core["target"]["variance"]
         )
-    empty = np.arange(min(core["learned"], room), room)
+    empty = np.arange(min(int(core["learned"]), room), room)
     state["points"][empty // PAGE, 0, empty % PAGE] = EMPTY
     is_numeric, is_constant = tracked["numeric"] > 0, tracked["hits"] >= 0.999 * core["learned"]
     slot_of_row = np.full(int(core["weight_rows"]), -1)
@@ -245,17 +234,13 @@ def _copy_memory(state: State, old: Old) -> None:
             own["first"],
         )
         extra = np.setdiff1d(constant, slot_of_row[given["row"][at]])[:256]
-        slots, raw = (
-            np.r_[slot_of_row[given["row"][at]], extra],
-            np.r_[raw, tracked["first"][extra]],
-        )
+        slots = np.r_[slot_of_row[given["row"][at]], extra]
+        raw = np.r_[raw, tracked["first"][extra]]
         rows["number"][place], rows["count"][place] = number, len(slots)
         rows[room + turn : room + turn + has_sample] = rows[place]
         for copy in [place, room + turn][: 1 + has_sample]:
-            values["slot"][end:][: 1 + len(slots)], values["value"][end:][: 1 + len(slots)] = (
-                np.r_[copy, slots],
-                np.r_[len(slots), raw],
-            )
+            values["slot"][end:][: 1 + len(slots)] = np.r_[copy, slots]
+            values["value"][end:][: 1 + len(slots)] = np.r_[len(slots), raw]
             rows["start"][copy], end = end + 1, end + 1 + len(slots)
     state["memory"]["end"] = end
     if has_sample:
@@ -273,24 +258,21 @@ def _give_rows_to_experts(state: State, places: np.ndarray, winners: np.ndarray)
             places[turns] // PAGE, :, places[turns] % PAGE
         ]
         points[where // PAGE, 0, where % PAGE] = 0
-        rows["point"][room + turns], rows["expert"][room + turns], state["point_rows"][where] = (
-            where,
-            e,
-            room + turns,
-        )
+        rows["point"][room + turns] = where
+        rows["expert"][room + turns] = e
+        state["point_rows"][where] = room + turns
         page += pages
-        expert["sampled"], expert["page"], expert["filled"] = (
-            len(turns),
-            page - 1,
-            len(turns) and (len(turns) - 1) % PAGE + 1,
-        )
+        expert["sampled"] = len(turns)
+        expert["page"] = page - 1
+        expert["filled"] = len(turns) and (len(turns) - 1) % PAGE + 1
 
 
 def _hold_labels(model: Model, old: Old) -> None:
     """Serve again the rows whose labels it held back. Their keys are those of features already."""
     core, queue, entries = old["core"], old["queue"], old["entries"]
     held = queue[
-        np.arange(core["learned"], core["stored"])[: model.settings.delay_rows] % len(queue)
+        np.arange(int(core["learned"]), int(core["stored"]))[: model.settings.delay_rows]
+        % len(queue)
     ]
     if not len(held):
         return

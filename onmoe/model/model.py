@@ -133,8 +133,8 @@ class Model:
         """Raise the error that a result of the step stands for, if any."""
         if result == step.TOO_MANY_EVENTS:
             raise LimitError(
-                f"{self.n_pending:,} events wait for labels, and the limit is {MAX_EVENTS:,} or 3.5 GB of "
-                "their values; give labels, or set timeout= so that events expire"
+                f"{self.n_pending:,} events wait for labels, and the limit is {MAX_EVENTS:,} "
+                "or 3.5 GB of their values; give labels, or set timeout= so that events expire"
             )
         if result == step.TOO_MANY_SERIES:
             raise LimitError(f"There are more than {MAX_SERIES:,} series, which is the limit")

@@ -53,10 +53,8 @@ def recall(state: State, places: np.ndarray) -> Remembered:
     digest = (key ^ (column | 1)) >> 1
     is_category = (key & 1 == 1) & (origin == features.GIVEN) & (digest > 0) & (digest < 1 << 48)
     cells = np.zeros(len(values), batch.CELL)
-    cells["key"], cells["value"] = (
-        np.where(is_category, column, key),
-        np.where(is_category, digest, values["value"]),
-    )
+    cells["key"] = np.where(is_category, column, key)
+    cells["value"] = np.where(is_category, digest, values["value"])
     cells["kind"] = np.array([batch.NUMBER, batch.CALENDAR, batch.REMEMBERED])[origin]
     cells["kind"][is_category] = batch.CATEGORY
     return Remembered(Rows(cells, offsets), records, values["slot"])

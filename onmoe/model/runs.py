@@ -1,6 +1,7 @@
 """Running many rows through a model. It is the one batch loop."""
 
 import dataclasses
+import functools
 import os
 import threading
 import time
@@ -85,7 +86,8 @@ def _check_times(model: Model, job: Job) -> None:
         needs_time[1 - bool(model.state.count("clock", "rows")) :] = False
     if needs_time.any():
         raise ValueError(
-            f"Row {needs_time.argmax()} has no date, time or seconds in {settings.time!r}, the time column"
+            f"Row {needs_time.argmax()} has no date, time or seconds in {settings.time!r}, "
+            "the time column"
         )
     if (is_early := job.inputs.get("label_times", times) < times).any():
         raise ValueError(f"The label time of row {is_early.argmax()} is before its time")
@@ -150,19 +152,9 @@ def _run_apart(model: Model, job: Job, answers: Answers, levels: np.ndarray, thr
                     model.state.fill_indexes()
                     states = [model.state.with_own_scratch() for _ in range(threads)]
                     _widen(answers, model)
-                cuts = (
-                    np.linspace(start, min(start + stretch, count), threads + 1)
-                    .astype(int)
-                    .tolist()
-                )
-                ranges = map(range, cuts, cuts[1:])
-                list(
-                    pool.map(
-                        lambda rows, own: _run_range(model, job, answers, levels, rows, own),
-                        ranges,
-                        states,
-                    )
-                )
+                cuts = np.linspace(start, min(start + stretch, count), threads + 1).astype(int)
+                run_own = functools.partial(_run_range, model, job, answers, levels)
+                list(pool.map(run_own, map(range, cuts, cuts[1:]), states))
 
 
 def _widen(answers: Answers, model: Model) -> None:
@@ -176,32 +168,28 @@ def _chunks(job: Job, places: range) -> Iterator[tuple[slice, Any]]:
         yield where, where if job.order is None else job.order[where]
 
 
+def _name_newcomers(model: Model, rows: Rows, numbers: np.ndarray) -> None:
+    model.names.update(model.state, model.reader, lambda at, name: rows.value_at(numbers[at], name))
+
+
 def _run_range(
     model: Model, job: Job, answers: Answers, levels: np.ndarray, places: range, own: State | None
 ) -> None:
     """On the model's state under its locks, or on a thread's `own`."""
     changes = job.mode & ~(step.ANSWER | step.ASSESS)
-    writing, lock = (
-        model.writing if changes else locks.NO_LOCK,
-        locks.NO_LOCK if own else model.lock,
-    )
+    writing = model.writing if changes else locks.NO_LOCK
+    lock = locks.NO_LOCK if own else model.lock
     pace = 256
     for where, rows in _chunks(job, places):
         arrays, steps = job.rows.chunk(rows)
         length, span = where.stop - where.start, np.array((0, 0, 0, *steps), batch.SPAN)
         arrays |= {name: array[rows] for name, array in job.inputs.items()}
         arrays |= {"results": answers.results[where], "quantiles": answers.quantiles[where]}
-        codes, numbers = (
-            np.zeros(length),
-            np.arange(where.start, where.stop) if job.order is None else rows,
-        )
+        codes = np.zeros(length)
+        numbers = np.arange(where.start, where.stop) if job.order is None else rows
         table, done = Table(batch.FIELDS, span=span, levels=levels, targets=codes, **arrays), 0
 
-        def name(numbers: np.ndarray = numbers) -> None:
-            model.names.update(
-                model.state, model.reader, lambda rows, name: job.rows.value_at(numbers[rows], name)
-            )
-
+        name = functools.partial(_name_newcomers, model, job.rows, numbers)
         while done < length:
             span["stop"] = stop = min(done + pace, length)
             began = time.perf_counter()

@@ -40,7 +40,7 @@ def _listed(name: str, columns: Any) -> tuple[Hashable, ...]:
 
 @dataclasses.dataclass(frozen=True)
 class Settings:
-    """`head` is the task, and `without` names opinions that get no say, to measure what they add."""
+    """`head` is the task; `without` names opinions that get no say, to measure what they add."""
 
     head: str
     experts: int = 16

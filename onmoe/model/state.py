@@ -70,7 +70,7 @@ def _arrays_along(axis: str) -> set[str]:
 
 
 class State:
-    """Everything that a model has learned. `state[name]` is one of the arrays of `core/layout.py`."""
+    """All that a model has learned. `state[name]` is one of the arrays of `core/layout.py`."""
 
     table: Table
     address: float
@@ -86,10 +86,8 @@ class State:
     ) -> None:
         """A new state, or a copy of `saved` arrays in which the `fresh` parts start anew."""
         self.settings, saved = settings, saved or {}
-        self._fixed, composition = (
-            settings.fixed_sizes,
-            (settings.head, bool(settings.memory), bool(settings.experts)),
-        )
+        self._fixed = settings.fixed_sizes
+        composition = (settings.head, bool(settings.memory), bool(settings.experts))
         self.parts, self.declared = layout.parts_of(*composition), _declared(*composition)
         first = {name: growth.first for name, growth in layout.GROWS.items()}
         first["concept_nets"] = min(first["concept_nets"], settings.concepts)
@@ -165,8 +163,8 @@ class State:
         if size > MAX_BYTES and is_refusable:
             raise LimitError(
                 f"{capacities['features']:,} features, {capacities['classes']:,} classes, "
-                f"{capacities['series']:,} series and {capacities['events']:,} events need a model of "
-                f"{size >> 30} GB; the limit is {MAX_BYTES >> 30} GB"
+                f"{capacities['series']:,} series and {capacities['events']:,} events need "
+                f"a model of {size >> 30} GB; the limit is {MAX_BYTES >> 30} GB"
             )
         for name, shape in changed.items():
             new = _zeros(shape, layout.FIELDS[name][0])
@@ -209,10 +207,8 @@ class State:
         for name, array in self.declared.items():
             if not array.is_saved and not name.endswith("_index"):
                 table.lend(**{name: _zeros(self[name].shape, array.dtype)})
-        table.arrays["work"]["indexed"], table.arrays["work"]["room_for_rows"] = (
-            True,
-            self.capacities["rows"],
-        )
+        table.arrays["work"]["indexed"] = True
+        table.arrays["work"]["room_for_rows"] = self.capacities["rows"]
         twin = object.__new__(type(self))
         vars(twin).update(vars(self), table=table, address=table.address)
         return twin

@@ -142,10 +142,8 @@ def structure(model: Model) -> tuple[list[Axis], list[Expert], Tree | None]:
         return found, [], None
     records, dims = state["experts"][: state.count("routing", "count")], len(found)
     gates = state["gates"][: 2 * len(records) : 2].astype(float)
-    means, covariances = (
-        gates[:, gaussian.MEAN, :dims],
-        gates[:, gaussian.COVARIANCE :: 2][:, :dims, :dims],
-    )
+    means = gates[:, gaussian.MEAN, :dims]
+    covariances = gates[:, gaussian.COVARIANCE :: 2][:, :dims, :dims]
     uses, experts = records["wins"] / max(records["wins"].sum(), 1e-9), []
     plainness = np.array([0.3 if axis.kind == "derived" else 1.0 for axis in found])
     for e, record in enumerate(records):

@@ -37,7 +37,7 @@ def loop(model, rows, targets, weights=None):
 
 
 def fingerprint(model, notes=False):
-    """All that a model has learned, as bytes; with `notes`, also what it has noted of predictions."""
+    """All that a model has learned, as bytes; with `notes`, also its notes of predictions."""
     noted = {name for part in (served, waiting, packing) for name in layout.arrays_of(part)}
     saved = model.engine.state.saved()
     arrays = [array for name, array in saved.items() if notes or name not in noted]

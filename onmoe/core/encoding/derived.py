@@ -36,7 +36,7 @@ def check(a: Arrays) -> None:
 
 @kernel
 def declare(m: Handle, source: int, lane: int, name: int, column: int, is_label: bool) -> None:
-    """Make a fact an input from now on. `name` tells it from others, and `column` gets its credit."""
+    """Make a fact an input. `name` tells it from others, and `column` gets its credit."""
     if m.derived.count < MAX_DERIVED:
         item = m.declared[m.derived.count]
         item.key, item.column = chance.mix(name, lane + 1) & ~1, column

@@ -78,9 +78,7 @@ SETTINGS = {
     "initial_value": ByHead(0.42, 0.21),  # standard deviations of initial weights
     "initial_flag": 0.9,
     "least_derived": 0.02,  # variance of a derived value, which is of size one by design
-    "views_derived": 0,
-    "slack": 3.0,
-    "moving_relevance": 1.0,
+    "slack": 3.0,  # how much further the units of a settled scale may lag behind it
     "metric_power": ByHead(0.5, 0.8),
     "sorted_metric": ByHead(-0.25, -0.3),
     "telling": 12.0,  # the chi-square with the target at which a flag enters the view
@@ -185,11 +183,7 @@ def _needs_dim(m: Handle, feature: Record, value: float) -> bool:
 
     Flags that say nothing would drown the distances between rows.
     """
-    if (
-        feature.dim != 0
-        or not len(m.memory_rows)
-        or (feature.origin == DERIVED and not m.features.views_derived)
-    ):
+    if feature.dim != 0 or not len(m.memory_rows) or feature.origin == DERIVED:
         return False
     chance_alone = m.features.contrast_variance * feature.hits
     telling = feature.contrast**2 > m.features.telling * chance_alone and value != 0
@@ -330,10 +324,7 @@ def rate_one(m: Handle, weights: np.ndarray, mean_strength: float) -> float:
     rated = min(learned - FIRST_RATING + 1, 4 * count) if mean_strength else 1
     mean_strength += (strength - mean_strength) / rated
     # A feature whose range keeps growing has yet to show what it does.
-    ratio = max(
-        strength / mean_strength,
-        m.features.moving_relevance * (learned < 1.3 * feature.widened_at > 500),
-    )
+    ratio = max(strength / mean_strength, 1.0 * (learned < 1.3 * feature.widened_at > 500))
     _set_relevance(m, feature, min(max(ratio, LEAST_RELEVANCE), MOST_RELEVANCE))
     if feature.dim > 0 and m.features.viewed <= VIEW:
         m.metric[feature.dim - 1] = ratio ** (

@@ -25,16 +25,15 @@ NEVER = 1e10  # seconds
 NUMBERS = 2  # columns that are set against each key's usual value
 NUMBERS_CHOSEN_AT = 1024  # rows
 # A key's facts. Those from LABELS to RARITY_AGE are logarithms.
-LAST, FAST, SLOW, ERROR, LABELS, ROWS, PENDING, IDLE, LABEL_AGE, RARITY_AGE = range(10)
-LAST_CLASS, USUAL_CLASS, RATIO = range(10, 13)
-STREAM_RATES = 0.05, 0.005, 0.0005  # the stream's facts are means and then errors at these rates
+LAST, FAST, SLOW, ERROR, LABELS, IDLE, LABEL_AGE, RARITY_AGE = range(8)
+LAST_CLASS, USUAL_CLASS, RATIO = range(8, 11)
+RECENT_RATE, LONG_RATE = 0.05, 0.0005  # of the stream's means
 
 HISTORY = record(
     key="i8",
     seen_at="f8",
     rows="f4",
     labels="f4",
-    pending="f4",  # rows whose label has not come
     label_age="f4",  # how long before `seen_at` its last label came, and its last rare one
     rarity_age="f4",
     means=("f4", 4),  # LAST to ERROR
@@ -47,8 +46,9 @@ STATE = {
     "count": "i8",
     "eviction_hand": "i8",
     "labels": "f8",
-    "means": ("f4", 3),
-    "errors": ("f4", 3),
+    "recent_mean": "f4",  # these two are the stream's facts
+    "recent_error": "f4",
+    "mean": "f4",
     # signal = offset + factor * what is stored, so that a move of the target's scale is one step
     "offset": "f8",
     "factor": "f8",
@@ -57,8 +57,6 @@ STATE = {
     "declared": ("i8", derived.MAX_KEYS),  # a bit for each fact of each key
 }
 SETTINGS = {
-    "stream_facts": 9,
-    "key_facts": ~(1 << PENDING | 1 << ROWS),
     "fast_rate": 0.15,
     "slow_rate": 0.003,
     "error_rate": 0.15,
@@ -101,21 +99,19 @@ def _find_numbers(m: Handle) -> None:
 def recall(m: Handle) -> None:
     """Write the facts of the current row, whose keys have been identified."""
     stream, facts = m.histories, m.facts
-    for r in range(len(STREAM_RATES)):
-        facts[derived.STREAM, r] = _as_input(m, stream.means[r]) if stream.labels else math.nan
-        facts[derived.STREAM, 3 + r] = stream.errors[r] * stream.factor * 4
+    facts[derived.STREAM, 0] = _as_input(m, stream.recent_mean) if stream.labels else math.nan
+    facts[derived.STREAM, 1] = stream.recent_error * stream.factor * 4
     _find_numbers(m)
     for k in range(m.keys.count):
         identity, own = m.identities[m.chosen[k]], facts[derived.KEYS + k]
         place = index.find(m.value_histories, m.history_index, identity) if identity else -1
         blocks(own)[0] = spread(math.nan)
         if place < 0:
-            own[LABELS] = own[ROWS] = 0.0 if identity else math.nan
+            own[LABELS] = 0.0 if identity else math.nan
             continue
         history = m.value_histories[place]
-        own[LABELS], own[ROWS] = min(history.labels, 200.0), min(history.rows, 200.0)
+        own[LABELS] = min(history.labels, 200.0)
         own[IDLE] = max(m.work.time - history.seen_at, 0.0) if m.work.time == m.work.time else 0.0
-        own[PENDING] = min(history.pending, 200.0)
         own[LABEL_AGE], own[RARITY_AGE] = (
             max(own[IDLE] + history.label_age, 0.0),
             max(own[IDLE] + history.rarity_age, 0.0),
@@ -157,7 +153,7 @@ def _history_of(m: Handle, identity: int) -> int:
         index.remove(histories, m.history_index, place)
     history = histories[place]
     history.key, history.rows, history.labels, history.lead = identity, 0.0, 0.0, 0.0
-    history.seen_at, history.pending = m.clock.now, 0.0
+    history.seen_at = m.clock.now
     history.label_age = history.rarity_age = NEVER
     for n in range(NUMBERS):
         history.usual[n] = 0.0
@@ -174,11 +170,7 @@ def count_row(m: Handle) -> None:
             history = m.value_histories[_history_of(m, m.identities[m.chosen[k]])]
             history.label_age += m.clock.now - history.seen_at
             history.rarity_age += m.clock.now - history.seen_at
-            history.rows, history.pending, history.seen_at = (
-                history.rows + 1,
-                history.pending + 1,
-                m.clock.now,
-            )
+            history.rows, history.seen_at = history.rows + 1, m.clock.now
             for n in range(m.histories.numbers):
                 usual, number = history.usual[n], m.row_numbers[n]
                 rate = max(m.histories.usual_rate, 1 / history.rows) if usual != 0 else 1.0
@@ -192,22 +184,22 @@ def count_label(m: Handle, target: float, expected: float, weight: float) -> Non
     stored, error = (signal - stream.offset) / stream.factor, (signal - expected) / stream.factor
     error = error if error == error else 0.0
     stream.labels += weight
-    for r in range(len(STREAM_RATES)):
-        # A run of one class says more about the order of arrival than about the stream.
-        rate = STREAM_RATES[r] * weight * m.runs.weight
-        stream.means[r] += (stored - stream.means[r]) * max(rate, weight / stream.labels)
-        stream.errors[r] += (error - stream.errors[r]) * rate
+    # A run of one class says more about the order of arrival than about the stream.
+    heed, least = weight * m.runs.weight, weight / stream.labels
+    stream.recent_mean += (stored - stream.recent_mean) * max(RECENT_RATE * heed, least)
+    stream.recent_error += (error - stream.recent_error) * RECENT_RATE * heed
+    stream.mean += (stored - stream.mean) * max(LONG_RATE * heed, least)
     for k in range(m.keys.count):
         if not m.identities[m.chosen[k]]:
             continue
         history = m.value_histories[_history_of(m, m.identities[m.chosen[k]])]
         means, share = history.means, weight / (history.labels + weight + 1)
         if history.labels == 0:
-            means[LAST] = means[FAST] = means[SLOW] = stream.means[2]
+            means[LAST] = means[FAST] = means[SLOW] = stream.mean
             means[ERROR] = 0.0
-        history.labels, history.pending = history.labels + weight, max(history.pending - 1, 0.0)
+        history.labels += weight
         history.label_age = history.seen_at - m.clock.now
-        if abs(stored - stream.means[2]) * stream.factor > m.head.RARE_DISTANCE:
+        if abs(stored - stream.mean) * stream.factor > m.head.RARE_DISTANCE:
             history.rarity_age = history.label_age
         means[LAST] += (stored - means[LAST]) * weight
         means[FAST] += (stored - means[FAST]) * max(stream.fast_rate * weight, share)
@@ -227,13 +219,13 @@ def declare_facts(m: Handle) -> None:
     if stream.numbers == 0 and m.core.learned >= NUMBERS_CHOSEN_AT and m.keys.count:
         _choose_numbers(m)
     wanted = 1 << LAST | 1 << FAST | 1 << SLOW | 1 << LABELS | ((1 << stream.numbers) - 1) << RATIO
-    wanted |= (1 << ERROR | (1 << LAST_CLASS) - (1 << ROWS)) * on_clock
+    wanted |= (1 << ERROR | 1 << IDLE | 1 << LABEL_AGE | 1 << RARITY_AGE) * on_clock
     wanted |= (1 << LAST_CLASS | 1 << USUAL_CLASS) * (m.core.classes > 2)
     # In a table sorted by class, a history would give the label away.
     for k in range(m.keys.count if on_clock or m.runs.alternates else 0):
         candidate = m.candidates[m.chosen[k]]
         for lane in range(RATIO + NUMBERS):
-            if (wanted & stream.key_facts & ~stream.declared[k]) >> lane & 1:
+            if (wanted & ~stream.declared[k]) >> lane & 1:
                 column, is_label = keys.column_of(m, candidate), LAST_CLASS <= lane < RATIO
                 derived.declare(m, candidate.source, lane, candidate.key, column, is_label)
         stream.declared[k] |= wanted

@@ -119,7 +119,7 @@ def restate(m: Handle, weights: np.ndarray, feature: Record, shift: float, stret
         for knot in range(feature.knots):
             old[knot, 0] = rows[first + knot, b]
         for knot in range(feature.knots):
-            bent = min(max(knot / HALF_SPAN - 1, -0.99), 0.99)
+            bent = min(max(float(knot / HALF_SPAN) - 1, -0.99), 0.99)
             z = bend * bent / (1 - abs(bent))
             before = f32(min(max(shift + stretch * z, -MOST_Z), MOST_Z))
             place = _place(before, bend)
@@ -130,12 +130,12 @@ def restate(m: Handle, weights: np.ndarray, feature: Record, shift: float, stret
 
 
 @inlined
-def dot(m: Handle, weights: np.ndarray, which: int) -> f32:
+def dot(m: Handle, weights: np.ndarray, which: int) -> float:
     """A linear model with one weight an input."""
     inputs, summed = of(m, which), f32(0)
     for i in range(len(inputs)):
         summed += weights[inputs[i].row] * inputs[i].value
-    return summed
+    return float(summed)
 
 
 @kernel

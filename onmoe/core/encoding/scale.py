@@ -53,7 +53,8 @@ def observe(
 ) -> int:
     """Take in a value, clipped to `reach` deviations. Values beyond `far` ones are out of range.
 
-    `least` is a floor for the variance. After MOVED or RESTARTED, the caller must `follow`.
+    `least` is a floor for the variance, and `slack` lets the units lag so many times further.
+    After MOVED or RESTARTED, the caller must `follow`.
     """
     rising = value > scale.last
     turned = (rising != scale.rising) & (value != scale.last)
@@ -75,11 +76,8 @@ def observe(
     squared = scale.variance * scale.inverse * scale.inverse
     most = (1 + (MOST_STRETCH - 1) * slack) ** 2
     stretched = not 1 / most < squared < most
-    if restart:
-        return RESTARTED
-    return (
-        MOVED if stretched or abs(standardise(scale, scale.mean)) > MOST_SHIFT * slack else STEADY
-    )
+    shifted = abs(standardise(scale, scale.mean)) > MOST_SHIFT * slack
+    return RESTARTED if restart else MOVED if stretched or shifted else STEADY
 
 
 @inlined
@@ -120,25 +118,17 @@ def line_between_heights(
 
     It is fitted to the middle of the new units and to the last value, which may be in a tail.
     """
-    last, new_sum, old_sum, products, squares = (
-        min(max(standardise(scale, scale.last), -1e3), 1e3),
-        0.0,
-        0.0,
-        0.0,
-        0.0,
-    )
+    last = min(max(standardise(scale, scale.last), -1e3), 1e3)
+    new_sum = old_sum = products = squares = f32(0)
     for z in -1.0, 1.0, last:
         new, old = squash(f32(z), f32(knee)), squash(f32(shift + stretch * z), f32(knee))
-        new_sum, old_sum, products, squares = (
-            new_sum + new,
-            old_sum + old,
-            products + new * old,
-            squares + new * new,
-        )
-    factor = min(
-        max((3 * products - new_sum * old_sum) / (3 * squares - new_sum * new_sum), 0.1), 2.0
-    )
-    return (old_sum - factor * new_sum) / 3, factor
+        new_sum += new
+        old_sum += old
+        products += new * old
+        squares += new * new
+    slope = float((3 * products - new_sum * old_sum) / (3 * squares - new_sum * new_sum))
+    factor = min(max(slope, 0.1), 2.0)
+    return float(old_sum - factor * new_sum) / 3, factor
 
 
 @kernel

@@ -81,9 +81,8 @@ def is_trusted(m: Handle) -> bool:
 
 @inlined
 def _declare_stream(m: Handle) -> None:
-    for lane in range(6 * bool(len(m.trials))):
-        if m.histories.stream_facts >> lane & 1:
-            derived.declare(m, derived.STREAM, lane, 1, m.clock.column, False)
+    for lane in range(2 * bool(len(m.trials))):
+        derived.declare(m, derived.STREAM, lane, 1, m.clock.column, False)
 
 
 @kernel

@@ -55,7 +55,7 @@ def _staleness(m: Handle, slot: int) -> int:
 
 @kernel
 def _teach(m: Handle, slot: int, counts: bool) -> None:
-    """Learn the event that is the current row, and let it go. It `counts` if no history has it yet."""
+    """Learn the current row, an event, and let it go. It `counts` if no history has it yet."""
     event, is_late = m.events[slot], _staleness(m, slot) > 0
     target, weight, expected = event.target, float(event.weight), float(event.expected)
     if event.serial > m.served.restated_from:
@@ -75,10 +75,8 @@ def arrive(m: Handle, slot: int, label: float, weight: float, is_stored: bool) -
     if event.state == OPEN:
         m.head.accept(m, label)
         m.core.taken += 1
-    event.target, event.weight = (
-        m.head.register(m, label),
-        min(max(weight, weights.SMALLEST), weights.LARGEST),
-    )
+    event.target = m.head.register(m, label)
+    event.weight = min(max(weight, weights.SMALLEST), weights.LARGEST)
     event.state, m.waiting.pending = MATURING, m.waiting.pending - 1
     served.answered(m, event.position, _staleness(m, slot))
     if m.series.is_sought and not is_stored:

@@ -48,7 +48,7 @@ def _put_bits(words: np.ndarray, at: int, bits: int, count: int) -> int:
 def _get_bits(words: np.ndarray, at: int, count: int) -> int:
     bits = 0
     for i in range(count):
-        bits |= np.int64(words[min(at + i, len(words) - 1)]) << (48 - 16 * i)
+        bits |= int(np.int64(words[min(at + i, len(words) - 1)])) << (48 - 16 * i)
     return bits
 
 
@@ -94,9 +94,8 @@ def pack(m: Handle, with_cells: bool, with_votes: bool) -> int:
         at = _put(words, at, LISTED, VOTES, float((m.served.epoch << 5 | rows) << 10 | columns))
         for i in range(rows):
             for j in range(columns):
-                at = _put_bits(
-                    words, at, np.int64(np.float32(m.votes[i, j]).view(np.int32)) << 32, 2
-                )
+                bits = np.int64(np.float32(m.votes[i, j]).view(np.int32))
+                at = _put_bits(words, at, int(bits) << 32, 2)
     return at
 
 
@@ -114,7 +113,7 @@ def unpack(m: Handle, slot: int, with_cells: bool) -> None:
         work.digest, work.wall_clock = 0, np.nan
     while at < len(words):
         kind, count, code = words[at] >> 13, (words[at] >> 11 & 3) + 1, words[at] & CODES
-        value = np.int64(_get_bits(words, at + 1, count)).view(np.float64)
+        value = float(np.int64(_get_bits(words, at + 1, count)).view(np.float64))
         value = value if abs(value) <= LARGEST else 0.0  # a file may hold anything
         at += 1 + count
         if kind != LISTED:

@@ -134,7 +134,7 @@ def find_note(m: Handle) -> int:
 
 @inlined
 def is_latest(m: Handle) -> bool:
-    """Whether the current row, which is encoded, is the last one served, or a pipeline's version of it."""
+    """Whether the encoded current row is the last one served, or a pipeline's version of it."""
     held = m.served
     if not held.unanswered:  # as when bagging teaches a row again
         return held.digests[1] == m.work.digest and held.is_prompt != 0
@@ -146,7 +146,7 @@ def is_latest(m: Handle) -> bool:
 
 @kernel
 def answered(m: Handle, position: int, staleness: int) -> None:
-    """A label has come for the row at this position among the unanswered; 0 if it was not served."""
+    """A label has come for the unanswered row at this position; 0 if it was not served."""
     held, core = m.served, m.core
     if position:
         wanted = min(position, 1.5 * held.allowance + 1)

@@ -203,7 +203,7 @@ def schedule(m: Handle, queue: int, slot: int, due: float) -> None:
 
 @kernel
 def next_due(m: Handle, queue: int, by: float) -> int:
-    """The first event of a queue if it is due by then, else -1. Those that have gone are dropped."""
+    """The first event of a queue if it is due by then, else -1. Those gone are dropped."""
     heap = m.queues[queue]
     while m.waiting.queued[queue] and heap[0].due <= by:
         event = m.events[heap[0].slot]

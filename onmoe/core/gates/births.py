@@ -65,12 +65,10 @@ def _split(m: Handle, e: int, child: int) -> None:
 
     parent, born, links = m.experts[e], m.experts[child], m.links
     parent.wins /= 2
-    born.born, born.wins, born.rows, born.loss = (
-        m.core.learned,
-        parent.wins,
-        parent.rows,
-        parent.loss,
-    )
+    born.born = m.core.learned
+    born.wins = parent.wins
+    born.rows = parent.rows
+    born.loss = parent.loss
     for third in range(m.routing.count):
         half = links[e, third] / 2
         links[e, third] = links[third, e] = links[child, third] = links[third, child] = half

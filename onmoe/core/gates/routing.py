@@ -91,7 +91,7 @@ def _score(m: Handle, node: int, which: int) -> float:
 
 @kernel
 def route(m: Handle, which: int, reach: int) -> None:
-    """Open inner gates until the `reach` likeliest nodes are all experts; list those in `reached`."""
+    """Open inner gates until the `reach` likeliest nodes are experts; list those in `reached`."""
     count, frontier, scores, best = m.routing.count, m.frontier, m.scores, m.best
     # An inner gate averages its experts, so the best of many may be far above it.
     optimism = max(first_lane(log(count)) * 1.45 - 3.5, 0.0)

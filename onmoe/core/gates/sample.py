@@ -32,10 +32,8 @@ def check(a: Arrays) -> None:
     within("a sampled row's expert", rows["expert"], 0, len(experts) - 1)
     within("an expert's page", a.experts["page"], 0, len(a.page_owners) - 1)
     within("an expert's page", a.experts["filled"], 0, PAGE)
-    kept, owned = (
-        np.bincount(rows["expert"], minlength=len(experts)),
-        np.bincount(a.page_owners, minlength=len(experts) + 1)[1:],
-    )
+    kept = np.bincount(rows["expert"], minlength=len(experts))
+    owned = np.bincount(a.page_owners, minlength=len(experts) + 1)[1:]
     require(kept == experts["sampled"], "an expert's rows are miscounted")
     require(
         kept == (owned - 1).clip(0) * PAGE + experts["filled"], "an expert's pages are miscounted"

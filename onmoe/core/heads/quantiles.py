@@ -61,7 +61,7 @@ def start(a: Arrays, _: np.random.Generator) -> None:
 
 
 def places(grid: np.ndarray, levels: list[float]) -> np.ndarray:
-    """Where levels lie on a grid. Between and beyond its points, quantiles are linear in log odds."""
+    """Where levels lie on a grid. Off its points, quantiles are linear in log odds."""
     known, wanted = (np.log(p / (1 - p)) for p in (grid.astype(float), np.array(levels, float)))
     below = (known.searchsorted(wanted) - 1).clip(0, len(known) - 2)
     parts = (wanted - known[below]) / np.diff(known)[below]
@@ -95,7 +95,7 @@ def _place(m: Handle, context: int) -> None:
 
 @kernel
 def consult(m: Handle, context: int) -> None:
-    """Fill `spreads`, in order. They are wider while rows are few, and for a row unlike any seen."""
+    """Fill `spreads`, in order. They are wider while rows are few, and for a novel row."""
     context = context if m.quantiles.rows[context] > 100 else m.pool.most_taught
     _place(m, context)
     spreads, few = m.spreads, 1 + 3 / max(m.regression.target.count, 1.0)

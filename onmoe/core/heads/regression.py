@@ -37,7 +37,7 @@ STATE = {
     "reach": "f8",  # of errors, in standard deviations
     "signed": "i8",  # some target has been negative
 }
-SETTINGS = {"surprise_cap": 10.0, "huber": 3.4, "tail_power": 1.0}
+SETTINGS = {"surprise_cap": 10.0, "huber": 3.4}
 ARRAYS = {"error_variances": saved("f8", CONTEXTS)}
 
 
@@ -251,7 +251,7 @@ def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes
 @inlined
 def sparseness(m: Handle) -> float:
     """With heavy tails, few rows say much."""
-    return (m.regression.reach / LEAST_REACH) ** m.regression.tail_power
+    return m.regression.reach / LEAST_REACH
 
 
 @inlined

@@ -14,7 +14,8 @@ and may declare:
 | `OPINIONS` | Their names, if it has more than one. They take consecutive seats |
 | `READS_ORDER` | It assumes that a row follows the last label, so order-blind pools leave it out |
 | `COST` | About its microseconds a row, if it may sleep |
-| `WEIGHT`, `RETURN_WEIGHT` | Its first weight in the pool; and just after a concept returns |
+| `WEIGHT` | Its first weight in the pool |
+| `RETURN_WEIGHT`, `REGION_WEIGHT` | The same when a concept returns, or a region |
 | `CLOCK_WEIGHT` | Its first weight in a model with `time`, whose base is the trees |
 | `LONG_TERM_WEIGHT` | The same where recent rows do not cover a row, if it remembers all time |
 
@@ -26,5 +27,5 @@ These kernels are called on every part that has them, after `m` and `seat`:
 | `move_input(slot, shift, stretch)` | A feature's units have moved: old z = shift + stretch * z |
 | `move_target(shift, stretch)` | The target's have |
 | `learn_region(which, expert, target, weight)` | An expert has won a row |
-| `split_region(expert, child, middle, deviation)` | An expert splits along the axis in the past view |
+| `split_region(expert, child, middle, deviation)` | An expert splits along the past view |
 """

@@ -46,12 +46,10 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
         return
     if not pool.is_consulted(m, seat):
         consult(m, seat)
-    held, rows, squares, given = (
-        m.adagrad,
-        blocks(m.adagrad_weights),
-        m.adagrad_squares,
-        inputs.of(m, NOW),
-    )
+    held = m.adagrad
+    rows = blocks(m.adagrad_weights)
+    squares = m.adagrad_squares
+    given = inputs.of(m, NOW)
     weight *= m.runs.weight
     size = np.float32(weight * m.head.descent(m, m.opinions[seat], target, m.gradient))
     descent, rate = blocks(m.gradient), np.float32(held.rate * weight)

@@ -55,10 +55,8 @@ def consult(m: Handle, seat: int) -> None:
     held, opinion = m.switching, m.opinions[seat]
     net.copy(m, switching.evaluate(m, m.memory.concept, CURRENT), opinion)
     if switching.is_blending(m):
-        former, share = (
-            blocks(switching.evaluate(m, held.former, FORMER)),
-            switching.former_share(m, NOW),
-        )
+        former = blocks(switching.evaluate(m, held.former, FORMER))
+        share = switching.former_share(m, NOW)
         m.work.former_share = share
         for b in range(block_count(m.head.outputs(m))):
             blocks(opinion)[b] += (former[b] - blocks(opinion)[b]) * share
@@ -162,9 +160,7 @@ def _average(m: Handle) -> None:
 def reset_input(m: Handle, _: int, row: int, salt: int, deviation: float) -> None:
     net.initialise(m, m.student_weights[row], salt + 2, deviation)
     m.former_gate[row] = 0.0
-    for j in range(
-        m.switching.count
-    ):  # concepts are averages of the student, so they start as it does
+    for j in range(m.switching.count):  # averages of the student start as it does
         net.approach(m.concept_weights[j, row], m.student_weights[row], 1.0)
 
 

@@ -1,4 +1,4 @@
-"""A vote among the newer half of the latest rows, or a quarter if the view is wide.
+"""A vote among the newest quarter of the latest rows, or an eighth if the view is wide.
 
 It learns nothing; `points.py` has the rows and the formula.
 """
@@ -10,13 +10,10 @@ from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import block_count
 
 NEEDS, COST = "memory", 0.7
-SETTINGS = {"part": 4}
 WEIGHT = ByHead(0.1, 0.25)
 
 
 @inlined
 def consult(m: Handle, seat: int) -> None:
-    pages = m.memory.recent // (
-        m.neighbours.part * points.PAGE * block_count(max(m.features.dims, 1))
-    )
+    pages = m.memory.recent // (4 * points.PAGE * block_count(max(m.features.dims, 1)))
     points.vote(m, points.list_latest(m, max(pages, 2)), m.opinions[seat])

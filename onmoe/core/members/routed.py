@@ -4,7 +4,7 @@ They share one net, and each has a head of its own on that net's hidden layer:
 
     expert e's opinion = link(shared scores + heads[e] h + bias[e])
 
-Of the three experts that a row reaches, the K with the best log gate + ERROR_WEIGHT * log
+Of the three experts that a row reaches, the K with the best log gate + error_weight * log
 likelihood take a normalised SGD step on it. They learn new rows as far as the stream is in no
 particular order, and otherwise rows from their samples, which are.
 """

@@ -1,9 +1,10 @@
 """For the first rows only: the one feature that decides the label, if there is one.
 
-Nets need dozens of rows to single out a feature among many. Here each feature is a Gaussian for
-each class with one variance, and features are averaged by their evidence:
+Nets need dozens of rows to single out a feature among many. Here each feature has a Student
+density for each class, with one variance. Features are averaged by their evidence, and the priors
+with a weight of one:
 
-    log weight = -(rows - classes) / 2 * log(unexplained share of its variance)
+    log weight = -(rows - classes) / 2 * log(unexplained share) - log(features * rows)
 
 A feature that explains less than LEAST_EXPLAINED has no say, so mostly this member is silent.
 """
@@ -62,10 +63,8 @@ def consult(m: Handle, seat: int) -> None:
     for slot in range(count if rows > classes > 1 else 0):
         held, explained, total = m.first_sums[slot], 0.0, 0.0
         for c in range(classes):
-            explained, total = (
-                explained + held.sums[c] ** 2 / max(counts[c], 1.0),
-                total + held.sums[c],
-            )
+            explained = explained + held.sums[c] ** 2 / max(counts[c], 1.0)
+            total = total + held.sums[c]
         spread_in_all = held.squares - total * total / rows
         unexplained = (
             max((held.squares - explained) / spread_in_all, 0.02) if spread_in_all > 0 else 1.0

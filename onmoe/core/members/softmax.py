@@ -1,8 +1,9 @@
 """Softmax regression on the view, whitened so that it learns about as fast as Newton's method.
 
     slopes += rate * (one-hot label - opinion) (cov(view) + ridge I)^-1 (view - mean view)
+    rate = weight / (age / RATE + DAMPING * weight * (1 + leverage))
 
-The rate is RATE over the age of the concept in charge, up to PATIENCE.
+The age is that of the concept in charge, up to PATIENCE. Intercepts take the same step at the mean.
 """
 
 from onmoe.core import net, pool, whitening

@@ -4,7 +4,8 @@
 
 Each round grows one tree, which takes the place of the least useful, and all others fade a little:
 
-    leaf = rate * sum of negative gradients / (sum of curvatures + ridge)
+    bias += shift = G / (H + 1)     over all rows' negative gradients G and curvatures H
+    leaf = rate * (G - shift * H) / (H + ridge)     over the leaf's rows
 
 `boosting.py` does that, a slice of the work with each row. With several classes, a tree scores one
 of the first sixteen against the rest.

@@ -103,7 +103,5 @@ def count(m: Handle, target: float) -> None:
             error = min(
                 max((target - m.work.offset) / (abs(m.work.offset) + m.work.unit), -2.0), 2.0
             )
-            effect.sum, effect.size = (
-                effect.sum + error * min(size, 10.0),
-                effect.size + min(size, 10.0),
-            )
+            effect.sum = effect.sum + error * min(size, 10.0)
+            effect.size = effect.size + min(size, 10.0)

@@ -24,12 +24,12 @@ from onmoe.jit.lanes import blocks, first_lane, log, magnitude, spread, square_r
 
 # How far before a row its origin lies: as near as values are known, a horizon, or either.
 NEAREST, HORIZON, ANY = range(3)
-# Facts. The first row has the lanes' forecasts and the seasons, the second lags, the third the rest.
+# Facts. One row has the lanes' forecasts and the seasons, the next lags, and the third the rest.
 PARTS = 10
 LAST, SECOND_LAST, CYCLES = 0, 1, 2  # then two cycles back, for each season
 HOLIDAYS = 8
 LEAD, HEIGHT, MAGNITUDE, AGE, IDLE, SPARSITY, RATIOS, CHANGES = 0, 1, 2, 3, 4, 5, 8, 12
-_DECLARED = 0b1_1101_1011_1111, 0b1111_1111_1111, 0b11_1111
+_DECLARED = 0b1_1101_1011_1111 | 0b1111_1111_1111 << 16 | 0b11_1111 << 32  # a bit a fact
 
 STATE = {
     "number_keys": ("i8", NUMBERS),
@@ -40,11 +40,9 @@ STATE = {
     "values": "f8",
 }
 SETTINGS = {
-    "facts": _DECLARED[0] | _DECLARED[1] << 16 | _DECLARED[2] << 32,
     "usual_rate": 0.1,
     "settled_rate": 0.2,
     "lightest": 0.125,
-    "emphasis_power": 1.0,
     "near_share": 0.5,
 }
 ARRAYS = {"known_inputs": scratch("f4", NUMBERS)}
@@ -80,12 +78,10 @@ def enter(m: Handle) -> None:
     if series.enter(m):
         m.head.start_afresh(m)
     if m.series.step and not held.is_declared:
-        held.is_declared, column = (
-            True,
-            m.series.columns[0] if m.series.column_count else m.clock.column,
-        )
+        held.is_declared = True
+        column = m.series.columns[0] if m.series.column_count else m.clock.column
         for fact in range(3 * 16):
-            if held.facts >> fact & 1:
+            if _DECLARED >> fact & 1:
                 derived.declare(m, SERIES + (fact >> 4), fact & 15, 2 + (fact >> 4), column, False)
     for i in range(m.work.cells if held.is_declared and held.numbers < NUMBERS else 0):
         key, is_new = m.cells[i].key, m.cells[i].kind == NUMBER and held.numbers < NUMBERS
@@ -148,11 +144,9 @@ def recall(m: Handle, reach: int, may_write: bool) -> None:
     held, work, s = m.lags, m.work, m.work.series
     clear(m)
     if m.head.RESTATES:
-        work.offset, work.unit, work.emphasis = (
-            held.mean_value,
-            math.sqrt(held.mean_square_unit) + 1e-30,
-            0.0,
-        )
+        work.offset = held.mean_value
+        work.unit = math.sqrt(held.mean_square_unit) + 1e-30
+        work.emphasis = 0.0
     if s < 0 or not m.all_series[s].has_value or m.series.ring > m.series_values.shape[1]:
         return
     own, horizon = m.all_series[s], m.series.horizon
@@ -215,10 +209,8 @@ def _describe(
     for row in range(2):  # tails are squashed to fit
         facts = blocks(m.facts[SERIES + row])[0]
         blocks(m.facts[SERIES + row])[0] = facts / square_root(1.0 + magnitude(facts) * 0.03)
-    rest[LEAD], rest[AGE] = (
-        first_lane(log(min(lead, horizon))),
-        first_lane(log(min(totals[COUNT], 100.0))),
-    )
+    rest[LEAD] = first_lane(log(min(lead, horizon)))
+    rest[AGE] = first_lane(log(min(totals[COUNT], 100.0)))
     rest[IDLE], rest[SPARSITY] = min(origin - totals[smoothing.LAST_STEP], 8.0), 4 * totals[ZEROS]
     if unit > 0:
         rest[HEIGHT] = first_lane(log(abs(baseline + own.base) / unit + 0.1))
@@ -235,7 +227,7 @@ def _describe(
         )
         held.mean_value += (work.offset - held.mean_value) / min(held.values, 10.0 * m.series.count)
     if unit > 0 and totals[COUNT] > 2:
-        emphasis = (unit * unit / (held.mean_square_unit + 1e-300)) ** held.emphasis_power
+        emphasis = unit * unit / (held.mean_square_unit + 1e-300)
         work.emphasis = np.float32(min(max(emphasis, held.lightest), 4.0))
 
 

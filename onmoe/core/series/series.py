@@ -189,4 +189,4 @@ def _adopt(m: Handle, gap: float) -> bool:
 def value_at(m: Handle, s: int, step: int) -> float:
     """A series' value less its base, or ABSENT."""
     is_held = 0 <= m.all_series[s].newest - step < m.series.ring and step >= 0
-    return m.series_values[s, step % m.series.ring] if is_held else ABSENT
+    return float(m.series_values[s, step % m.series.ring] if is_held else ABSENT)

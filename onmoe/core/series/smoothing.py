@@ -56,9 +56,7 @@ SETTINGS = {
 ARRAYS = {
     "series_states": saved("f4", "series", 4, WIDTH),
     "series_slots": saved("i2", "series", "slots"),
-    "lag_errors": saved(
-        "f4", MOST_FOUND + 1
-    ),  # over all series, of repeating the value so far back
+    "lag_errors": saved("f4", MOST_FOUND + 1),  # of repeating the value so far back
     "rolled_state": scratch("f4", 4, WIDTH),
     "season_parts": scratch("f4", SEASONS),
 }
@@ -72,10 +70,8 @@ def check(a: Arrays) -> None:
 @inlined
 def _slot(m: Handle, season: int, step: int) -> int:
     held = m.series
-    period, start = (
-        held.periods[season],
-        (season > SHORT) * held.slots[SHORT] + (season > FOUND) * MOST_FOUND,
-    )
+    period = held.periods[season]
+    start = (season > SHORT) * held.slots[SHORT] + (season > FOUND) * MOST_FOUND
     cycles = (step + 0.01) / period
     return start + min(
         int((cycles - math.floor(cycles)) * held.slots[season]), held.slots[season] - 1
@@ -164,11 +160,9 @@ def roll(m: Handle, s: int, state: np.ndarray, upto: int, is_own: bool) -> None:
 @inlined
 def _smooth(m: Handle, s: int, state: np.ndarray, step: int, value: float, is_own: bool) -> None:
     held, lanes, totals = m.smoothing, blocks(state), state[TOTALS]
-    seasonal, count, whole = (
-        seasons(m, s, state, step),
-        totals[COUNT] + 1,
-        value + m.all_series[s].base,
-    )
+    seasonal = seasons(m, s, state, step)
+    count = totals[COUNT] + 1
+    whole = value + m.all_series[s].base
     expected, plain = forecasts(state, step), value - seasonal
     errors = plain - expected
     error = plain - baseline(m, state, step) if count > 1 else 0.0
