@@ -27,7 +27,7 @@ def compile_engine(model: "Estimator") -> None:
         def on_start(self, _: Any) -> None:
             if not self.given:
                 self.given = True
-                say("compiling the engine, which takes about half a minute; later runs reuse it")
+                say("compiling the engine for this task; later runs reuse it")
 
         def on_end(self, _: Any) -> None:
             pass

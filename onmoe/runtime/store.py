@@ -40,10 +40,7 @@ class Store:
             raise ValueError(
                 f"another process is learning into {self.name}; stop it, or save elsewhere"
             ) from None
-        # What a process that was killed while it saved has left, as `atomic` names it.
-        draft = f".{glob.escape(self.path.name)}.{'[0-9a-f]' * 8}.tmp"
-        for leftover in *self.path.parent.glob(draft), *self.path.parent.glob(f".{draft}.*.tmp"):
-            leftover.unlink(missing_ok=True)
+        self._remove_drafts()
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -135,7 +132,14 @@ class Store:
         job.model.notes.setdefault("run", {})["journal"] = self._next
         return self._next
 
+    def _remove_drafts(self) -> None:
+        """What a process that was killed while it saved has left, as `atomic` names it."""
+        draft = f".{glob.escape(self.path.name)}.{'[0-9a-f]' * 8}.tmp"
+        for leftover in *self.path.parent.glob(draft), *self.path.parent.glob(f".{draft}.*.tmp"):
+            leftover.unlink(missing_ok=True)
+
     def _trim(self, first_kept: Segment | None) -> None:
+        self._remove_drafts()  # A killed server's fork may have ended its draft since the start.
         for segment in journal.segments(self.path):
             if first_kept is None or segment < first_kept:
                 segment.path(self.path).unlink(missing_ok=True)

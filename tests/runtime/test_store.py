@@ -99,6 +99,13 @@ def test_what_a_kill_has_left_of_a_save_is_removed(tmp_path):
         assert [path.name for path in tmp_path.glob("*.tmp")] == [".m.mine.tmp"]
 
 
+def test_a_draft_that_an_orphan_ends_after_the_restart_is_removed_too(tmp_path):
+    with until_killed(tmp_path / "m") as (service, _):
+        (tmp_path / ".m.0123abcd.tmp").touch()
+        service.close()
+    assert not list(tmp_path.glob("*.tmp"))
+
+
 def test_a_run_takes_in_a_killed_servers_journal(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with until_killed(tmp_path / "m") as (service, _):
