@@ -141,7 +141,7 @@ class Estimator(base.Estimator):
         Returns False, and learns nothing, if no such event waits: the id is unknown, has expired
         or has had its label.
         """
-        return self.engine.learn_one(None, y, w, float("nan") if id is None else id)
+        return self.engine.label(id, y, w)
 
     def label_many(self, ids: Any, y: Any, w: Any = None) -> np.ndarray:
         """As a loop of `label`."""

@@ -204,6 +204,8 @@ def _begin(m: Handle) -> None:
     while held.output < last - 1 and draw > held.sizes[held.output]:
         draw -= held.sizes[held.output]
         held.output += 1
+    if m.tree_biases[held.output] == 0:
+        m.tree_biases[held.output] = m.head.first_score(m, held.output)
     held.outgoing = min(held.grown, TREES - 1)
     for tree in range(TREES if held.grown >= TREES else 0):
         held.outgoing = (

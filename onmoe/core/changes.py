@@ -31,3 +31,12 @@ def note(m: Handle, kind: int, subject: int) -> None:
     change.row, change.time = m.core.learned, m.clock.now - m.clock.shift
     change.kind, change.subject = kind, subject
     m.changes.count += 1
+
+
+@kernel
+def was_noted(m: Handle, kind: int, rows: int) -> bool:
+    """Whether such a change has been logged within so many rows."""
+    for change in m.change_log[: min(m.changes.count, KEPT)]:
+        if change.kind == kind and change.row > m.core.learned - rows:
+            return True
+    return False

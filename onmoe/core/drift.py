@@ -16,10 +16,12 @@ from onmoe.core.parts import Record, record, saved
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 
-WATCHED = 192  # the first features, each by its level and its spread
+WATCHED = 192  # the first features, each by how often it is there, its level and its spread
+PRESENCE, LEVEL, SPREAD = range(3)
 BLOCK, SHARE = 48, 0.25  # rows in a block, and the share of rows that go into one
 LOSS_BLOCK = 64
 MOST_Z, SLACK, ALARM = 4.5, 1.6, 7.5
+MOST_LOSS_Z, MOST_LOSS = 12.0, 10.0  # a model may recover within a block; times the usual loss
 FIRST_BLOCKS, MOST_BLOCKS = 3, 64
 LEAST_VARIANCE = 0.02
 QUIET_ROWS = 2000  # after inputs have changed, the loss may rise for so long
@@ -40,8 +42,8 @@ WATCH = record(
     since_time="f8",
 )
 NEEDS = "memory"
-STATE = {"rows": "i8", "unsettled_until": "i8", "loss": WATCH}
-ARRAYS = {"watches": saved(WATCH, WATCHED, 2)}
+STATE = {"rows": "i8", "unsettled_until": "i8", "loss": WATCH, "verdict_at": "i8", "alarm": WATCH}
+ARRAYS = {"watches": saved(WATCH, WATCHED, 3)}
 
 
 @inlined
@@ -64,7 +66,7 @@ def _close_block(m: Handle, watch: Record, least_variance: float, falls: bool) -
         watch.since, watch.since_time = m.core.learned, m.clock.now - m.clock.shift
     if watch.blocks >= FIRST_BLOCKS:
         noise = max((watch.within + least_variance) / count, watch.between) * (1 + 2 / watch.blocks)
-        z = min(max(offset / math.sqrt(noise), -MOST_Z), MOST_Z)
+        z = min(max(offset / math.sqrt(noise), -MOST_Z), MOST_Z if falls else MOST_LOSS_Z)
         watch.rise = max(watch.rise + z - SLACK, 0.0)
         watch.fall = max(watch.fall - z - SLACK, 0.0) if falls else 0.0
     if max(watch.rise, watch.fall) > ALARM:
@@ -98,53 +100,69 @@ def learn(m: Handle, _: int, target: float, weight: float) -> None:
     held = m.drift
     if m.core.shuffled or m.core.learned < 64:
         return
-    _add(held.loss, m.head.kept_loss(m, m.head.loss(m, m.opinions[m.pool.base], target)))
-    if held.loss.count >= LOSS_BLOCK:
-        is_alarm = _close_block(m, held.loss, held.loss.mean**2 + m.head.LEAST_LOSS**2, False)
-        if is_alarm:
-            held.loss.center, held.loss.inverse = m.core.learned, 1.0
-    # The verdict waits for the inputs' blocks, which are longer.
-    if held.loss.inverse and m.core.learned > held.loss.center + BLOCK / SHARE:
-        held.loss.inverse = 0.0
-        if held.loss.since > held.unsettled_until:
-            _raise(m, held.loss, changes.RELATION_CHANGED, 0)
+    loss = m.head.kept_loss(m, m.head.loss(m, m.opinions[m.pool.base], target))
+    usual = math.hypot(held.loss.mean, m.head.LEAST_LOSS)
+    _add(held.loss, min(loss, MOST_LOSS * usual) if held.loss.blocks else loss)
+    is_alarm = held.loss.count >= LOSS_BLOCK and _close_block(m, held.loss, usual**2, False)
+    if is_alarm and not held.verdict_at:  # it waits for the inputs' blocks, which are longer
+        held.verdict_at = m.core.learned + int(2 * BLOCK / SHARE)
+        held.alarm.since, held.alarm.since_time = held.loss.since, held.loss.since_time
+    if m.core.learned == held.verdict_at:
+        held.verdict_at = 0
+        if held.alarm.since > held.unsettled_until:
+            _raise(m, held.alarm, changes.RELATION_CHANGED, 0)
     if chance.uniform(m) < SHARE:
         _watch_inputs(m)
 
 
 @kernel
 def _watch_inputs(m: Handle) -> None:
-    held = m.drift
+    """A flag has only a level, which is how often it is set."""
     for i in range(m.work.values):
         slot, value = m.values[i].slot, m.values[i].value
-        if not 0 <= slot < WATCHED:
+        if not 0 <= slot < WATCHED or m.tracked[slot].origin != features.GIVEN:
             continue
-        feature, level = m.tracked[slot], m.watches[slot, 0]
+        feature, level = m.tracked[slot], m.watches[slot, LEVEL]
         if feature.numeric:
-            if level.blocks + level.count == 0:
+            if level.blocks + level.count == 0 or level.inverse == 0:
                 level.center, level.inverse = feature.scale.center, feature.scale.inverse
+                level.blocks = level.count = level.sum = level.squares = 0.0
             z = min(max((value - level.center) * level.inverse, -4.0), 4.0)
+            _add(m.watches[slot, PRESENCE], 1.0)
             _add(level, z)
             if level.blocks:
-                _add(m.watches[slot, 1], abs(z - level.mean))
+                _add(m.watches[slot, SPREAD], abs(z - level.mean))
         elif value != 0:
             _add(level, 1.0)
-    held.rows += 1
-    for slot in range(min(m.features.count, WATCHED) if held.rows % BLOCK == 0 else 0):
-        feature, level = m.tracked[slot], m.watches[slot, 0]
-        if feature.origin != features.GIVEN:
-            level.count = level.sum = level.squares = m.watches[slot, 1].count = 0.0
-            continue
-        level.count = level.count if feature.numeric else BLOCK
-        for statistic in range(1 + feature.numeric):
-            watch = m.watches[slot, statistic]
-            is_alarm = _close_block(m, watch, LEAST_VARIANCE, True)
-            if is_alarm:
-                m.watches[slot, 1].blocks = m.watches[slot, 1].rise = m.watches[slot, 1].fall = 0.0
-                _raise(m, watch, changes.INPUTS_CHANGED, feature.column)
-            matters = feature.relevance > 0.3 if feature.numeric else feature.dim != 0
-            if matters and (is_alarm or max(watch.rise, watch.fall) > ALARM / 3):
-                held.unsettled_until = m.core.learned + (QUIET_ROWS if is_alarm else 0)
+    m.drift.rows += 1
+    for slot in range(min(m.features.count, WATCHED) if m.drift.rows % BLOCK == 0 else 0):
+        if m.tracked[slot].origin == features.GIVEN and not _names_series(m, slot):
+            _close_blocks(m, slot)
+
+
+@inlined
+def _names_series(m: Handle, slot: int) -> bool:
+    """Series come in turn, so their names swing from block to block."""
+    found = False
+    for c in range(m.series.column_count):
+        found |= m.series.columns[c] == m.tracked[slot].column
+    return found
+
+
+@inlined
+def _close_blocks(m: Handle, slot: int) -> None:
+    feature, watches = m.tracked[slot], m.watches[slot]
+    watches[PRESENCE if feature.numeric else LEVEL].count = BLOCK
+    matters = feature.relevance > 0.3 if feature.numeric else feature.dim != 0
+    for statistic in range(3):
+        watch = watches[statistic]
+        is_alarm = _close_block(m, watch, LEAST_VARIANCE, True)
+        if is_alarm:
+            watches[SPREAD].blocks = watches[SPREAD].rise = watches[SPREAD].fall = 0.0
+            _raise(m, watch, changes.INPUTS_CHANGED, feature.column)
+        if matters and (is_alarm or max(watch.rise, watch.fall) > ALARM / 3):
+            until = m.core.learned + (QUIET_ROWS if is_alarm else 0)
+            m.drift.unsettled_until = max(m.drift.unsettled_until, until)
 
 
 @inlined

@@ -2,6 +2,7 @@
 
 A page holds 64 points, a lane for each. Its first row is 0 for a point and EMPTY for none.
 The latest rows have the first pages, in their own places; experts own the rest.
+Each of 16 lanes keeps the nearest of its points, and those vote:
 
     vote of a neighbour = its weight * exp(-SHARPNESS * (distance^2 / nearest^2 - 1))
 """
@@ -68,7 +69,10 @@ def write(m: Handle, point: int, which: int) -> None:
 @inlined
 def learn(m: Handle, _: int, target: float, weight: float) -> None:
     """This comes after the members have learned, so that no row is its own neighbour."""
-    write(m, memory.latest(m, m.core.learned), NOW)
+    place = memory.latest(m, m.core.learned)
+    for lane in range(1, PAGE if place % PAGE == 0 else 0):  # they are a whole lap old
+        mark(m, place + lane, False)
+    write(m, place, NOW)
 
 
 @inlined

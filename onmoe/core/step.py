@@ -128,7 +128,7 @@ def _row(m: Handle, batch: Handle, i: int, mode: int) -> int:
     if mode & JUDGE and batch.weights[i] > 0:
         serving.prepare(m)
         target = teaching.standardised(m, m.head.known(m, _target(batch, i)))
-        teaching.judge(m, target, min(batch.weights[i], weights.HEAVIEST), False)
+        teaching.judge(m, target, weights.relative(m, batch.weights[i]), False)
         m.work.stage = row.RAW
     if mode & (ANSWER | ASSESS):
         if mode & QUIET:

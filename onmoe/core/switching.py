@@ -36,6 +36,8 @@ CONCEPT = record(
     evidence="f4",  # that it, and not the current concept, made the latest rows
     alarm="f4",  # that it did not make them
 )
+ROUTINE_ROWS = 2000  # of the returns within so many rows, only the first is logged
+
 NEEDS = "memory"
 STATE = {"count": "i8", "former": "i8", "former_share": "f8", "alarm_since": "i8", "returned": "i8"}
 SETTINGS = {
@@ -188,4 +190,5 @@ def _switch(m: Handle, j: int, change: int, loyalty: float) -> None:
         held.former = m.memory.concept
         held.former_share = 1 - held.former_share if holds else HOLDING_SHARE
     m.memory.concept, m.concepts[j].last_used = j, learned
-    changes.note(m, change, j)
+    if change == changes.CONCEPT_BORN or not changes.was_noted(m, change, ROUTINE_ROWS):
+        changes.note(m, change, j)

@@ -224,7 +224,13 @@ def _from_array(
     table.value_at = lambda rows, name: array[rows, names.index(name)].tolist()
     if reader.categorical or not (kind in "bf" or (kind in "iu" and not _has_long_numbers(array))):
         for name, column in zip(names, array.T, strict=True):
-            table.add_distinct(name, *frames.factorize_objects(list(column)))
+            if kind not in "bfiu":
+                table.add_distinct(name, *frames.factorize_objects(list(column)))
+            elif name in reader.categorical or (kind in "iu" and _has_long_numbers(column)):
+                distinct, codes = np.unique(column, return_inverse=True)
+                table.add_distinct(name, distinct.tolist(), codes)
+            else:
+                table.add_numbers(name, column)
         return table
     if kind == "f" and np.isinf(array).any():
         column = int(np.isinf(array).any(axis=0).argmax())

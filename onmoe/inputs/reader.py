@@ -38,18 +38,18 @@ def check_width(count: int) -> None:
 class Reader:
     """Turns values into cells. Each model has its own, so no string outlives its model.
 
-    With `numerals_are_names`, a string that spells a number or a time is a category as well.
+    With `strings_are_names`, every string is just a category, as in files of format version 1.
     """
 
     def __init__(
         self,
         time: Hashable = None,
         categorical: Collection[Hashable] = (),
-        numerals_are_names: bool = False,
+        strings_are_names: bool = False,
     ) -> None:
         self.time = time
         self.categorical = set(categorical)
-        self.numerals_are_names = numerals_are_names
+        self.strings_are_names = strings_are_names
         #: By key: a column's name, and "number", "text", "time" or the part of a date that it is.
         self.columns: dict[int, tuple[Hashable, str]] = {}
         self.keys: dict[Hashable, int] = {}
@@ -99,17 +99,14 @@ class Reader:
                 return self._of_moment(name, value)
             key = self.key(name)
             return b"".join([_pack(key, *reading) for reading in values.of_number(value)])
-        readings = values.of_text(value, self.numerals_are_names)
+        if self.strings_are_names:
+            return self._of_text(name, value, self.texts, [(values.category(value), CATEGORY)])
+        readings = values.of_text(value)
         if name == self.time and not isinstance(readings, datetime.date):
             values.instant(f"The time {name!r}", value)
         if isinstance(readings, list):
             return self._of_text(name, value, self.texts, readings)
-        own = (
-            _pack(self.key(name, "text"), values.category(value), CATEGORY)
-            if self.numerals_are_names
-            else b""
-        )
-        return own + self._of_moment(name, readings)
+        return self._of_moment(name, readings)
 
     def _of_text(
         self, name: Hashable, text: str, memo: dict[str, bytes], readings: list[values.Reading]
@@ -122,26 +119,13 @@ class Reader:
         return b"".join([_pack(key, *reading) for reading in readings])
 
     def _of_moment(self, name: Hashable, moment: values.Moment) -> bytes:
-        key, (hour_key, weekday_key, season_key) = self.key(name, "time"), self.calendar_keys(name)
+        key, part_keys = self.key(name, "time"), self.calendar_keys(name)
         if isinstance(moment, datetime.time):
-            return _pack(hour_key, values.calendar_parts(moment)[0], CALENDAR)
+            return _pack(part_keys[0], values.calendar_parts(moment)[0], CALENDAR)
         wall_clock, offset = values.microseconds(moment)
-        hour, weekday, season = calendar.parts(wall_clock)
-        return struct.pack(
-            "qdq" * 5,
-            *(
-                hour_key,
-                hour,
-                CALENDAR,
-                weekday_key,
-                weekday,
-                CALENDAR,
-                season_key,
-                season,
-                CALENDAR,
-            ),
-            *(key, (wall_clock - offset) / 1e6, INSTANT, key, wall_clock / 1e6, WALL_CLOCK),
-        )
+        parts = map(_pack, part_keys, calendar.parts(wall_clock), [CALENDAR] * 3)
+        instant = _pack(key, (wall_clock - offset) / 1e6, INSTANT)
+        return b"".join([*parts, instant, _pack(key, wall_clock / 1e6, WALL_CLOCK)])
 
     def text_of(self, digest: float) -> str | None:
         """The category or word that has this digest, if it has been met lately."""

@@ -99,13 +99,13 @@ def word(text: str) -> float:
 
 
 def words_in(text: str) -> list[str]:
-    """The different words of a text that has a space in it, in lower case."""
+    """The words of a text that has a space in it, in lower case."""
     if not _HAS_SPACE(text):
         return []
-    return list(dict.fromkeys(_WORDS(unicodedata.normalize("NFKC", text).casefold())))
+    return _WORDS(unicodedata.normalize("NFKC", text).casefold())
 
 
-def of_text(text: str, numerals_are_names: bool) -> list[Reading] | Moment:
+def of_text(text: str) -> list[Reading] | Moment:
     """A string is a category, with its words, unless it spells a number or a time.
 
     The usual spelling of a number means just that number. Any other keeps its identity too.
@@ -116,7 +116,7 @@ def of_text(text: str, numerals_are_names: bool) -> list[Reading] | Moment:
         if moment is not None:
             return moment
         return [(category(text), CATEGORY), *((word(w), WORD) for w in words_in(text))]
-    if numerals_are_names or _IS_CODE(text):
+    if _IS_CODE(text):
         return [(float(number), NUMBER), (category(text), CATEGORY)]
     if repr(number) == text:
         return of_number(number)
@@ -145,6 +145,8 @@ def scalar(name: Hashable, value: Any) -> Any:
         if abs(cast(float, value)) > sys.float_info.max:
             raise ValueError(f"Feature {name!r} is infinite; give None for a missing value")
         return value
+    if type(value).__name__ == "Period":  # pandas'
+        return value.start_time
     if isinstance(value, bytes | enum.Enum | uuid.UUID):
         return str(value)
     raise TypeError(

@@ -69,7 +69,7 @@ def write(path: str | os.PathLike[str], model: Model) -> None:
         "parameters": {
             f.name: _spell(getattr(model.settings, f.name)) for f in dataclasses.fields(Settings)
         },
-        "numerals_are_names": model.reader.numerals_are_names,
+        "strings_are_names": model.reader.strings_are_names,
         "labels": [_spell(label) for label in model.classes.labels],
         "columns": [
             [key, _spell(name, False), kind] for key, (name, kind) in names.columns.items()
@@ -150,7 +150,7 @@ def _assemble(header: Mapping[str, Any], archive: Mapping[str, np.ndarray], labe
     )
     require(len(labels) == state.count("core", "labels"), "its labels are not its classes")
     require(len(names.series) == state.count("series", "count"), "its series are not all named")
-    model = Model(settings, state, bool(header["numerals_are_names"]))
+    model = Model(settings, state, bool(header["strings_are_names"]))
     model.adopt(labels, names)
     return model
 

@@ -44,7 +44,11 @@ def importances(model: Model) -> dict[Hashable, float]:
     places, sizes = remembered.latest(state, 1 << 16), np.full(len(names), -1.0)
     if len(places) < 2:
         tracked = state["tracked"][: len(columns)]
-        sizes = np.bincount(columns, np.sqrt(tracked["relevance"]) * tracked["numeric"], len(names))
+        share = (tracked["hits"] / max(state.count("core", "learned"), 1)).clip(0, 1)
+        squares = np.square(state["tracker_weights"], dtype=float).sum(axis=1)
+        flags = squares[tracked["flag_row"]] * share * (1 - share)
+        numbers = squares[tracked["value_row"]] * share * tracked["numeric"]
+        sizes = np.sqrt(np.bincount(columns, flags + numbers, len(names)))
         return _ranked(names, sizes / (sizes.sum() or 1))
     past = remembered.recall(state, np.random.default_rng(0).permutation(places)[:PROBED_ROWS])
     probe, rows, units = _probe(model), past.rows, past.records["unit"][:, None]
@@ -57,12 +61,12 @@ def importances(model: Model) -> dict[Hashable, float]:
         order = moved.argsort(kind="stable")
         swapped = Rows(rows.cells[order], moved[order].searchsorted(np.arange(len(rows) + 1)))
         sizes[column] = abs((passes.predict(probe, swapped) - before) * units).sum(axis=1).mean()
-    # An offset is the work of the series' own past, or of the anchor.
-    source = state["series"]["columns"][0] or state["anchor"]["key"] or state["clock"]["column"]
-    if (name := model.reader.columns.get(int(source), (None,))[0]) in names:
-        sizes[names.index(name)] = (
-            max(sizes[names.index(name)], 0) + abs(np.diff(past.records["offset"])).mean()
-        )
+    # An offset is the work of the series' own past, which their columns share, or of the anchor.
+    source = state.count("anchor", "key") or state.count("clock", "column")
+    sources = model.settings.series_columns or model.reader.columns.get(source, ())[:1]
+    if shared := [names.index(name) for name in sources if name in names]:
+        offsets = abs(np.diff(past.records["offset"])).mean()
+        sizes[shared] = (sizes[shared].clip(0).sum() + offsets) / len(shared)
     return _ranked(names, np.where(sizes < 0, -1, sizes / (sizes.clip(0).sum() or 1)))
 
 
@@ -110,19 +114,20 @@ def drift(model: Model) -> dict[Hashable, float]:
         np.bincount(past.slots, minlength=len(columns)) / len(past.rows) for past in (now, before)
     ]
     gaps, is_given = abs(shares[0] - shares[1]), tracked["origin"] == features.GIVEN
-    for slot in np.flatnonzero(is_given & (tracked["numeric"] > 0) & (np.minimum(*shares) > 0.1))[
-        :DRIFT_FEATURES
-    ]:
-        one, other = (
-            np.sort(past.rows.cells["value"][past.slots == slot]) for past in (now, before)
-        )
-        both = np.r_[one, other]
-        gaps[slot] = max(
-            gaps[slot],
-            abs(
-                one.searchsorted(both, "right") / len(one)
-                - other.searchsorted(both, "right") / len(other)
-            ).max(),
-        )
+    numbers = np.flatnonzero(is_given & (tracked["numeric"] > 0) & (np.minimum(*shares) > 0.1))
+    for slot in numbers[:DRIFT_FEATURES]:
+        samples = [past.rows.cells["value"][past.slots == slot] for past in (now, before)]
+        if tracked["zeros"][slot]:  # while it was a flag, its zeros were not kept
+            lengths = len(now.rows), len(before.rows)
+            samples = [np.pad(s, (0, max(n - len(s), 0))) for s, n in zip(samples, lengths, strict=True)]
+            gaps[slot] = 0
+        gaps[slot] = max(gaps[slot], _largest_gap(*samples))
     np.maximum.at(sizes, columns[is_given], gaps[is_given])
     return _ranked(names, sizes)
+
+
+def _largest_gap(one: np.ndarray, other: np.ndarray) -> float:
+    """Between two empirical distribution functions."""
+    both = np.r_[one, other]
+    first, second = (np.sort(s).searchsorted(both, "right") / len(s) for s in (one, other))
+    return abs(first - second).max()

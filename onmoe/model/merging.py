@@ -108,10 +108,10 @@ def _educate(settings: Settings, teachers: Sequence[Model]) -> Model:
         for label in teacher.classes.labels:
             classes.add(label)
     examples = _examples(teachers, classes, rng)
-    numerals_are_names = any(teacher.reader.numerals_are_names for teacher in teachers)
+    strings_are_names = any(teacher.reader.strings_are_names for teacher in teachers)
     students = [
         Model(
-            dataclasses.replace(settings, seed=int(rng.integers(2**63))), None, numerals_are_names
+            dataclasses.replace(settings, seed=int(rng.integers(2**63))), None, strings_are_names
         )
     ]
     largest = teachers[0]
@@ -200,7 +200,7 @@ def _join_series(models: Sequence[Model]) -> Model:
     capacities = largest.state.capacities | {
         name: max(s.capacities[name] for s in states) for name in ("slots", "lags")
     }
-    joined = State(largest.settings, largest.state.saved(), capacities | {"series": len(keys) + 1})
+    joined = State(largest.settings, largest.state.saved(), capacities | {"series": max(len(keys) + 1, capacities["series"])})
     for state, count, stop in zip(states, counts, np.cumsum(counts), strict=True):
         own = slice(stop - count, stop)
         for name in "all_series", "series_states", "series_values", "series_slots":

@@ -90,7 +90,7 @@ def from_version_1(
         if settings.memory:
             _copy_memory(state, old)
     state.check()
-    model = Model(settings, state, numerals_are_names=True)
+    model = Model(settings, state, strings_are_names=True)
     model.adopt(labels, Names(titles={int(key): str(title) for key, title in header["titles"]}))
     _hold_labels(model, old)
     return model

@@ -30,11 +30,11 @@ class Model:
     """
 
     def __init__(
-        self, settings: Settings, state: State | None = None, numerals_are_names: bool = False
+        self, settings: Settings, state: State | None = None, strings_are_names: bool = False
     ) -> None:
         self.settings, self.state = settings, state or State(settings)
         self.is_classifier = settings.head == "classification"
-        self.reader = Reader(settings.time, settings.categorical_columns, numerals_are_names)
+        self.reader = Reader(settings.time, settings.categorical_columns, strings_are_names)
         self.names = Names()
         self.notes: dict[str, Any] = {}
         self.classes = targets.Classes()
@@ -96,7 +96,7 @@ class Model:
 
     def around(self, state: State) -> Self:
         """A model of this state, with copies of this one's labels, names and notes."""
-        other = type(self)(state.settings, state, self.reader.numerals_are_names)
+        other = type(self)(state.settings, state, self.reader.strings_are_names)
         other.adopt(self.classes.labels, self.names.brought_up_to_date(self.state, self.reader))
         other.notes = copy.deepcopy(self.notes)
         return other
@@ -111,7 +111,7 @@ class Model:
         held = self.copy()
         return _rebuilt, (
             held.state,
-            held.reader.numerals_are_names,
+            held.reader.strings_are_names,
             held.classes.labels,
             held.names,
             held.notes,
@@ -244,6 +244,12 @@ class Model:
             self.run_one(x, step.LEARN, code, w)
             return True
 
+    def label(self, id: Any, y: Any, w: Any = 1.0) -> bool:
+        """Give an event its label. False if none waited."""
+        if id is None:
+            raise ValueError("A label needs the id of its event, not None")
+        return self.learn_one(None, y, w, id)
+
     def _learn_new_class(self, x: Any, label: Hashable, w: float, id: Any) -> bool:
         try:
             code = self.classes.add(label) if w else 0
@@ -265,9 +271,9 @@ class Model:
 
 
 def _rebuilt(
-    state: State, numerals_are_names: bool, labels: list, names: Names, notes: dict
+    state: State, strings_are_names: bool, labels: list, names: Names, notes: dict
 ) -> Model:
-    model = Model(state.settings, state, numerals_are_names)
+    model = Model(state.settings, state, strings_are_names)
     model.adopt(labels, names)
     model.notes = notes
     return model

@@ -178,16 +178,10 @@ def _is_convincing(m: Handle, candidate: Record) -> bool:
     on_clock = m.clock.column != 0
     if on_clock and varied and candidate.kind == TEXT and not m.series.step:
         return candidate.repeats >= LEAST_REPEATS
-    if m.series.step and m.head.RESTATES:
+    if m.series.column_count and m.head.RESTATES:
         return False
-    if (
-        on_clock
-        and varied
-        and candidate.kind == PAIR
-        and m.keys.count < FREE_KEYS
-        and candidate.rows > NOVELTY_ROWS
-        and candidate.novelty < 0.5
-    ):
+    recurs = varied and candidate.rows > NOVELTY_ROWS and candidate.novelty < 0.5
+    if on_clock and recurs and candidate.kind == PAIR and m.keys.count < FREE_KEYS:
         return True
     if candidate.kind == PAIR and m.keys.count >= m.keys.most_with_pairs:
         return False

@@ -1,7 +1,8 @@
 """The stream's clock, in seconds. Without a time column, it counts events.
 
-It never steps back. A row that is far ahead moves it only once the next row agrees, so that one
-absurd timestamp expires nothing. If rows stay far behind, their times are shifted up to it.
+Late rows do not move it. A row that is far ahead moves it only once the next row agrees, so that
+one absurd timestamp expires nothing. A lesser leap is taken back if the next row disagrees. If rows
+stay far behind, their times are shifted up to it.
 """
 
 import math
@@ -32,6 +33,7 @@ STATE = {
     "rows": "i8",
     "longest_gap": "f8",
     "suspect": "f8",  # the time of the last row, if it was far ahead; else zero
+    "leapt": "f8",  # how far the last row moved it, if that was unusually far; else zero
     "behind": "i8",
     "is_behind": "i8",  # the last row was
     "date_keys": ("i8", MAX_DATES),
@@ -57,8 +59,13 @@ def read(m: Handle) -> None:
     if clock.rows == 0:
         clock.now = time
         _declare_stream(m)
+    if clock.now - time > 0.9 * clock.leapt > 0:
+        clock.now -= clock.leapt
+    else:
+        clock.longest_gap = max(clock.longest_gap, clock.leapt)
+    may_be_yearly = clock.rows <= FIRST_ROWS and not clock.timeout
     leap = LEAP * max(clock.longest_gap, clock.delay, clock.timeout)
-    leap = max(leap, LEAST_LEAP if clock.rows > FIRST_ROWS else FIRST_LEAP)
+    leap, clock.leapt = max(leap, FIRST_LEAP if may_be_yearly else LEAST_LEAP), 0.0
     gap, agrees = time - clock.now, clock.suspect != 0 and abs(time - clock.suspect) <= leap
     clock.is_behind = gap < 0
     clock.suspect = time if gap > leap and not agrees else 0.0
@@ -66,7 +73,13 @@ def read(m: Handle) -> None:
     if clock.behind > min(clock.rows, MOST_BEHIND):
         clock.shift, clock.behind = clock.shift - gap, 0
     elif not clock.suspect and not clock.behind:
-        clock.longest_gap = max(clock.longest_gap, min(gap, leap))
+        if LEAP * clock.longest_gap < gap <= leap:
+            clock.leapt = gap
+        else:
+            clock.longest_gap = max(clock.longest_gap, min(gap, leap))
+        newest = m.waiting.last[0] - 1
+        if gap > leap and newest >= 0 and m.events[newest].serial == m.served.count:
+            m.events[newest].time = time  # its row was right to be so far ahead
         clock.rows += 1
         m.work.due = max(time, clock.now)
         return

@@ -23,6 +23,8 @@ STATE = {
     "repeated": "i8",  # predictions under an id that was in use
 }
 
+WORK = {"is_ripening": "i8"}  # a label has been delivered, and what it makes mature is not learned
+
 
 @inlined
 def count_label(m: Handle, target: float, expected: float, weight: float) -> None:
@@ -102,7 +104,10 @@ def arrive(m: Handle, slot: int, label: float, weight: float, is_stored: bool) -
 def deliver(m: Handle, due: float) -> bool:
     """Let the held labels arrive that are due by then. False if that needs more room."""
     while True:
+        if m.work.is_ripening and not ripen(m, m.clock.now):
+            return False
         slot = waiting.next_due(m, ARRIVALS, due)
+        m.work.is_ripening = False
         if slot < 0:
             return True
         event = m.events[slot]
@@ -117,8 +122,7 @@ def deliver(m: Handle, due: float) -> bool:
             waiting.remove(m, slot)
             m.work.stage = row.RAW
         waiting.pop(m, ARRIVALS)
-        if not ripen(m, m.clock.now):
-            return False
+        m.work.is_ripening = True
 
 
 @kernel
@@ -133,6 +137,7 @@ def ripen(m: Handle, by: float) -> bool:
         if slot < 0:
             return True
         event = m.events[slot]
+        event.time = min(event.time, clock.now)  # the clock may have taken back a leap
         is_up = clock.timeout > 0 and clock.now - event.time >= clock.timeout
         if event.state in (OPEN, HELD) and is_up:
             if not clock.has_timeout_label:

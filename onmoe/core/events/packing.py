@@ -45,10 +45,16 @@ def _put_bits(words: np.ndarray, at: int, bits: int, count: int) -> int:
 
 
 @inlined
+def _signed(word: int) -> int:
+    return (word ^ 0x8000) - 0x8000
+
+
+@inlined
 def _get_bits(words: np.ndarray, at: int, count: int) -> int:
     bits = 0
     for i in range(count):
-        bits |= int(np.int64(words[min(at + i, len(words) - 1)])) << (48 - 16 * i)
+        word = int(np.int64(words[min(at + i, len(words) - 1)]))
+        bits |= (word if i else _signed(word)) << (48 - 16 * i)
     return bits
 
 
@@ -106,7 +112,7 @@ def unpack(m: Handle, slot: int, with_cells: bool) -> None:
     words = m.event_words[event.start : event.start + event.length]
     work.derived = min(words[0], m.derived.count, len(words) - 1) if len(words) else 0
     for j in range(work.derived):
-        m.derived_values[j] = (words[1 + j] ^ 0x8000) - 0x8000
+        m.derived_values[j] = _signed(int(np.int64(words[1 + j])))
     work.offset, work.unit, work.emphasis, work.has_votes = 0.0, 1.0, 1.0, False
     work.stage, at, cells = row.DERIVED, 1 + work.derived, 0
     if with_cells:

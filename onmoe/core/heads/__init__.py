@@ -6,6 +6,7 @@ A head is a part (see `core/parts.py`) that has these kernels:
 |---|---|
 | `outputs` | How many numbers an opinion has |
 | `link`, `link_each` | An opinion from raw scores: jointly, or from one score against the rest |
+| `first_score` | The best score of one output without any input |
 | `loss`, `surprise`, `descent`, `derivatives` | The loss of an opinion, and its gradient |
 | `tally` | A target added to an opinion, as a vote |
 | `restate`, `observe`, `standardise` | A target in the units that members learn |

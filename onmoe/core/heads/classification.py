@@ -122,6 +122,12 @@ def link_each(m: Handle, scores: Lanes, opinion: np.ndarray) -> None:
 
 
 @inlined
+def first_score(m: Handle, output: int) -> float:
+    """The log odds of a class before anything is known of the row."""
+    return m.log_priors[output] - math.log(1 + 1e-6 - m.priors[output])
+
+
+@inlined
 def derivatives(m: Handle, scores: Lanes, targets: Lanes, output: int) -> tuple[Lanes, Lanes]:
     """The negative gradient and the curvature of one class's loss against the rest."""
     chance = 1.0 / (exp(lesser(0.0 - scores, 30.0)) + 1.0)

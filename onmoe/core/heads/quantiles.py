@@ -42,6 +42,8 @@ SETTINGS = {
     "term_rate": 0.01,
     # Faster ones would make the width jitter, and a model that stops learning keeps its last.
     "table_rate": 0.004,
+    "table_lag": 30.0,  # rows of lateness that halve the tables' steps
+    "noise_lag": 300.0,
 }
 WORK = {"noise": "f8", "range": "i8", "size": "i8"}
 ARRAYS = {
@@ -96,7 +98,8 @@ def _place(m: Handle, context: int) -> None:
 @kernel
 def consult(m: Handle, context: int) -> None:
     """Fill `spreads`, in order. They are wider while rows are few, and for a novel row."""
-    context = context if m.quantiles.rows[context] > 100 else m.pool.most_taught
+    if m.quantiles.rows[context] <= 100 or m.pool.most_taught == LATE:
+        context = m.pool.most_taught
     _place(m, context)
     spreads, few = m.spreads, 1 + 3 / max(m.regression.target.count, 1.0)
     m.members.assess(m)
@@ -124,9 +127,12 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
     weight /= work.emphasis
     _place(m, context)
     held.rows[context] += 1
+    # Late errors come in runs. Quick steps would fit a run that no served row had the good of.
+    lateness = m.core.horizon * (context == LATE)
     is_extreme = m.encoded[NOW].extreme > held.usual_extreme
     held.usual_extreme = max(held.usual_extreme, 1.0) * (1.1 if is_extreme else 0.9999)
     rate = max(held.table_rate, 0.2 / math.sqrt(held.rows[context] + 10)) * weight
+    rate /= math.sqrt(1 + lateness / held.table_lag)
     tables = blocks(m.quantile_tables[context])
     steps = blocks(held.grid)[0] - where_less(error / work.noise, blocks(m.spreads)[0], 1.0, 0.0)
     steps = steps * blocks(m.level_steps)[0] * (rate / 3)
@@ -135,6 +141,7 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
     tables[work.size, 0] += steps
 
     surplus = (min(abs(error) / work.noise, 5.0) - 1) * weight  # the Laplace likelihood's gradient
+    surplus /= math.sqrt(1 + lateness / held.noise_lag)
     if (work.noise < 2 * math.exp(LOWEST) and surplus < 0) or (
         work.noise > math.exp(HIGHEST) / 2 and surplus > 0
     ):

@@ -21,7 +21,7 @@ from onmoe.jit.lanes import Lanes, add_to_lane, blocks, greater, lesser, spread,
 
 LEAST_REACH = 3.0  # standard deviations: errors within it are never clipped
 TAIL_MARGIN = 2.2  # a target may lie this many times as far out as the second farthest so far
-TAIL_ROWS = 1 << 16
+TAIL_ROWS, MOST_REACH = 1 << 16, 1000.0
 LEAST_LOSS = 1e-4
 FAR = 40.0
 AFRESH = 1e6  # a stretch that leaves nothing of what was learned
@@ -76,6 +76,11 @@ def lone_outputs(m: Handle) -> tuple[int, int]:
 @inlined
 def link_each(m: Handle, scores: Lanes, opinion: np.ndarray) -> None:
     blocks(opinion)[0] = scores
+
+
+@inlined
+def first_score(m: Handle, output: int) -> float:
+    return 0.0
 
 
 @inlined
@@ -165,12 +170,13 @@ def observe(m: Handle, target: float, weight: float) -> bool:
     head, units = m.regression, m.regression.target
     m.core.classes = 1
     restated = (target - m.work.offset) / m.work.unit
-    tail = head.farthest[1] * units.inverse
+    tail = min(head.farthest[1] * units.inverse, MOST_REACH)
     reach = max(scale.WINSOR, TAIL_MARGIN * tail)
     outcome = scale.observe(
         units, restated, reach, FAR, tail < 2 * LEAST_REACH or units.far > 0, 0.0, 1.0
     )
     distance = abs(restated - units.center) if units.count > 1 else 0.0
+    distance = min(distance, MOST_REACH / units.inverse) if units.inverse else distance
     head.reach = max(LEAST_REACH, tail)
     for place in range(2):
         top = head.farthest[place] * (1 - 1 / TAIL_ROWS)
@@ -184,7 +190,7 @@ def observe(m: Handle, target: float, weight: float) -> bool:
         forget_targets(m)
     elif stretch > 0 and units.count > FREE_ROWS:
         m.members.move_target(m, shift, max(stretch, 0.5))
-        head.reach = max(LEAST_REACH, head.reach / stretch)
+        head.reach = min(max(LEAST_REACH, head.reach / stretch), MOST_REACH)
     return True
 
 
@@ -306,7 +312,8 @@ def agreement(m: Handle, target: float, earlier: float) -> float:
 def in_units(m: Handle, z: float) -> float:
     """A standardised value in the user's units, and not below zero unless a target has been."""
     units = m.regression.target
-    restated = units.center + (z / units.inverse if units.inverse else 0.0)
+    # Before any target has spread, a series' own unit is the only guide.
+    restated = units.center + z * (1 / units.inverse if units.inverse else 0.5 * (m.series.step > 0))
     value = m.work.offset + m.work.unit * restated
     return value if m.regression.signed else max(value, 0.0)
 

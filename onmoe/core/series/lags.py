@@ -152,7 +152,8 @@ def recall(m: Handle, reach: int, may_write: bool) -> None:
     own, horizon = m.all_series[s], m.series.horizon
     if own.epoch != m.series.epoch:
         is_known = reach == NEAREST or work.wall_clock - own.origin >= m.clock.delay > 0
-        work.offset = own.base if m.head.RESTATES and is_known else work.offset
+        if m.head.RESTATES and is_known:
+            work.offset, work.unit = own.base, max(work.unit, 0.3 * abs(own.base))
         return
     exact = series.step_at(m, own, work.wall_clock) if _has_time(m) else own.newest + 1.0
     step = round(exact)
@@ -182,7 +183,7 @@ def _describe(
     held, work, own, totals = m.lags, m.work, m.all_series[s], state[TOTALS]
     levels, lags, rest = m.facts[SERIES], m.facts[SERIES + 1], m.facts[SERIES + 2]
     lead, horizon = step - origin, m.series.horizon
-    level = smoothing.baseline(m, state, step)
+    level = smoothing.baseline(m, state, step, lead)
     # A series of mostly zeros has a small usual error, but no small values.
     unit = math.sqrt(
         totals[VARIANCE] + totals[ZEROS] * (totals[SIZE] / (1.02 - totals[ZEROS]) / 4) ** 2

@@ -51,12 +51,12 @@ SETTINGS = {
     "error_rate": 0.005,
     "size_rate": 0.03,
     "selectivity": 12.0,
-    "fastest": 2.0,  # over the horizon: the highest alpha in the baseline
+    "fastest": 2.0,  # over the lead: the highest alpha in the baseline
 }
 ARRAYS = {
     "series_states": saved("f4", "series", 4, WIDTH),
     "series_slots": saved("i2", "series", "slots"),
-    "lag_errors": saved("f4", MOST_FOUND + 1),  # of repeating the value so far back
+    "lag_errors": saved("f4", MOST_FOUND + 2),  # of repeating the value so far back
     "rolled_state": scratch("f4", 4, WIDTH),
     "season_parts": scratch("f4", SEASONS),
 }
@@ -119,11 +119,11 @@ def forecasts(state: np.ndarray, step: int) -> Lanes:
 
 
 @kernel
-def baseline(m: Handle, state: np.ndarray, step: int) -> float:
-    """The lanes' forecast, less seasons and base. Far ahead, a fast level is no guide."""
+def baseline(m: Handle, state: np.ndarray, step: int, lead: int) -> float:
+    """The lanes' forecast, less seasons and base. At a long lead, a fast level is no guide."""
     held, count = m.smoothing, state[TOTALS, COUNT]
     errors = blocks(state)[ERROR, 0] + (1e-6 * state[TOTALS, VARIANCE] + 1e-30)
-    fastest = max(held.fastest / m.series.horizon, 0.1) + 1e-3
+    fastest = max(held.fastest / lead, 0.1) + 1e-3
     errors = where_less(blocks(held.alphas)[0], fastest, errors, 1e38)
     errors = where_less(positions(0), CANDIDATES if count > 3 else FLAT, errors, 1e38)
     shares = exp(log(lesser(errors / lowest(errors), 1e30)) * -min(held.selectivity, 1 + count / 2))
@@ -165,7 +165,7 @@ def _smooth(m: Handle, s: int, state: np.ndarray, step: int, value: float, is_ow
     whole = value + m.all_series[s].base
     expected, plain = forecasts(state, step), value - seasonal
     errors = plain - expected
-    error = plain - baseline(m, state, step) if count > 1 else 0.0
+    error = plain - baseline(m, state, step, m.series.horizon) if count > 1 else 0.0
     most = OUTLIER * math.sqrt(totals[VARIANCE]) if count > 8 and totals[VARIANCE] > 0 else 1e18
     most = (
         max(most, 3 * totals[ZEROS] * abs(error))
@@ -233,7 +233,7 @@ def _look_for_a_period(m: Handle, s: int, step: int, value: float, variance: flo
     if m.series.periods[FOUND] or variance <= 0 or step < 8 or (held.lag_rows > 2000 and step % 16):
         return
     held.lag_rows += 1
-    for lag in range(1, min(step, MOST_FOUND) + 1):
+    for lag in range(1, min(step, MOST_FOUND + 1) + 1):
         earlier = series.value_at(m, s, step - lag)
         if earlier != ABSENT:
             error = min((value - earlier) ** 2 / variance, 1e4)
@@ -243,15 +243,11 @@ def _look_for_a_period(m: Handle, s: int, step: int, value: float, variance: flo
     best, worst, short = 0, 0.0, m.series.periods[SHORT]
     for lag in range(1, min(step // 2, MOST_FOUND) + 1 if held.lag_rows > 40 else 0):
         is_better = errors[lag] < 0.4 * worst and (best == 0 or errors[lag] < 0.7 * errors[best])
-        best, worst = lag if is_better else best, max(worst, errors[lag])
-    is_known = (
-        best
-        and short
-        and (
-            best % short == 0
-            or short % best == 0
-            or (short <= MOST_FOUND and errors[int(short)] < 1.5 * errors[best])
-        )
-    )
-    if best and not is_known and (not short or short <= MOST_FOUND or errors[best] < errors[1]):
+        is_lowest = errors[lag - 1] > errors[lag] and errors[lag] <= errors[lag + 1]
+        best, worst = lag if is_better and is_lowest else best, max(worst, errors[lag])
+    if not best:
+        return
+    is_no_worse = short <= MOST_FOUND and errors[int(short)] < 1.5 * errors[best]
+    is_known = short > 0 and (best % short == 0 or short % best == 0 or is_no_worse)
+    if not is_known and (not short or short <= MOST_FOUND or errors[best] < errors[1]):
         m.series.periods[FOUND] = m.series.slots[FOUND] = best
