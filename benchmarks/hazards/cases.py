@@ -97,8 +97,8 @@ def nightly(build: Build, seed: int) -> float:
 def latest_concept(has_counter: bool, task: str, build: Build, seed: int) -> float:
     """Over the error of a model that has learned only the 3,000 rows since the change."""
     stream = scenarios.abrupt(task, seed=seed)  # type: ignore[arg-type]
-    X, y, errors = np.c_[stream.X, np.arange(20_000) * has_counter], stream.y, []
-    for start in 0, 15_000:
+    counted, y, errors = np.c_[stream.X, np.arange(20_000) * has_counter], stream.y, []
+    for X, start in (counted, 0), (stream.X, 15_000):
         model = taught(build, task, seed, X[start:18_000], y[start:18_000])
         errors.append(error(task, model.predict_many(X[18_000:]), y[18_000:]))
     return errors[0] / errors[1]

@@ -33,6 +33,7 @@ SETTINGS = {
     "distrust": 0.8,
     "attention": 0.5,
     "loose": 0.5,
+    "blind_margin": 2.5,
     "next_margin": 1.4,
     "sorted_margin": -1.0,
     "tolerance": 0.06,  # the disturbance by runs at which the share is halved
@@ -47,7 +48,7 @@ ARRAYS = {
     "coverage_weights": saved("f4", "input_rows"),
     "absent_rows": saved("i1", lambda s: min(s.sample, s.rows)),  # sampled, and not covered
 }
-YOUNG_ROWS, LEAST_ROWS = 16384, 256
+YOUNG_ROWS, LEAST_ROWS, LEAST_CLIMB = 16384, 256, 20
 FEW_ABSENT, LONGEST_SEARCH = 12, 64
 
 
@@ -67,13 +68,26 @@ def of_classes(m: Handle) -> float:
     return 1 / (1 + (m.runs.disturbance / m.coverage.tolerance) ** 4) if _is_used(m) else 1.0
 
 
+@kernel
+def _lies_ahead(m: Handle) -> bool:
+    """Whether the current row is as far along a counter or a clock as any learned row."""
+    for given in m.values[: m.work.values]:
+        units = m.tracked[max(given.slot, 0)].scale
+        is_monotonic = given.slot >= 0 and abs(units.climb) >= LEAST_CLIMB
+        if is_monotonic and (given.value - units.last) * units.climb >= 0:
+            return True
+    return False
+
+
 @inlined
 def of_inputs(m: Handle, is_next: bool) -> float:
     """For the current row, which `is_next` if it follows the last label at once."""
     held = m.coverage
     if (held.absent < FEW_ABSENT and held.sortedness < 0.1) or not _is_used(m):
         return 1.0
-    margin = held.margin + (held.sorted_margin - held.margin) * held.sortedness
+    if held.sortedness >= 0.1 and not is_next and _lies_ahead(m):
+        return 1.0
+    margin = held.blind_margin + (held.sorted_margin - held.blind_margin) * held.sortedness
     margin = held.next_margin if is_next else margin
     share = _sigmoid(held.sharpness * (inputs.dot(m, m.coverage_weights, NOW) + margin))
     return share if is_next else share * (1 - held.distrust * held.sortedness * held.urgency)

@@ -65,7 +65,9 @@ def _close_block(m: Handle, watch: Record, least_variance: float, falls: bool) -
     if max(watch.rise, watch.fall) == 0:
         watch.since, watch.since_time = m.core.learned, m.clock.now - m.clock.shift
     if watch.blocks >= FIRST_BLOCKS:
-        noise = max((watch.within + least_variance) / count, watch.between) * (1 + 2 / watch.blocks)
+        # A few blocks may have missed a rare value.
+        floor = least_variance * (1 + 100 / watch.blocks**2 * falls)
+        noise = max((watch.within + floor) / count, watch.between) * (1 + 2 / watch.blocks)
         z = min(max(offset / math.sqrt(noise), -MOST_Z), MOST_Z if falls else MOST_LOSS_Z)
         watch.rise = max(watch.rise + z - SLACK, 0.0)
         watch.fall = max(watch.fall - z - SLACK, 0.0) if falls else 0.0

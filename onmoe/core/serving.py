@@ -13,6 +13,7 @@ from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import block_count, blocks
 
 SURELY = 0.95  # a share of coverage
+MOST_FLAGGED_SERIES = 4096  # a flag for each would take more room than all that a series keeps
 FIRST_LATE_ROWS = 16  # until so many late labels have come, the order-blind pool stands in
 
 
@@ -42,11 +43,13 @@ def encode(m: Handle) -> None:
     # The day of the year tells recent events from older ones, and so invites a model to learn
     # which labels have arrived. Series need it for their seasons.
     work.unsettled, hidden = False, 0 if m.series.step else m.clock.season
+    is_crowd = m.series.column_count == 1 and m.series.count > MOST_FLAGGED_SERIES
+    unflagged = m.series.columns[0] if is_crowd else 0
     for i in range(work.cells):
         key, value, kind = m.cells[i].key, m.cells[i].value, m.cells[i].kind
         if kind == NUMBER or (kind == CALENDAR and key != hidden):
             count = features.add_value(m, count, key, value, key, kind)
-        elif kind == CATEGORY or (kind == WORD and keys.uses_words(m, key)):
+        elif (kind == CATEGORY and key != unflagged) or (kind == WORD and keys.uses_words(m, key)):
             count = features.add_value(
                 m, count, keys.category_key(key, value), 1.0, key, features.GIVEN
             )

@@ -209,7 +209,8 @@ def _serve(m: Handle, batch: Handle, i: int, mode: int, key: int, learns: bool) 
     if work.cramped:
         return CRAMPED
     if occurs and m.lags.is_declared and not (work.has_entered == 2 and work.stage):
-        reach = lags.ANY if mode == HOLD else lags.HORIZON if mode & LEARN else lags.NEAREST
+        is_stored_early = mode & LEARN and not len(batch.label_times)
+        reach = lags.ANY if mode == HOLD else lags.HORIZON if is_stored_early else lags.NEAREST
         serving.derive(m, reach, clock.is_trusted(m) and work.has_entered != 2)
         work.has_entered = 2
     if learns and not is_held and not teaching.has_room(m, m.head.room_for(m, batch.targets[i])):

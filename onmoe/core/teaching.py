@@ -78,15 +78,16 @@ def judge(m: Handle, target: float, weight: float, is_late: bool) -> bool:
 @kernel
 def learn(m: Handle, target: float, given_weight: float, is_late: bool) -> float:
     """Learn the current row, for which there is room. Returns the signal expected of it, or NaN."""
-    core, work = m.core, m.work
-    weight = weights.admit(m, given_weight)
-    if weight == 0:
-        return math.nan
-    if work.emphasis == 0:  # its series is too young to say what its unit is
-        return math.nan
-    weight = min(weight * work.emphasis, weights.HEAVIEST)
-    z = standardised(m, target)
-    expected = math.nan
+    weight = min(weights.admit(m, given_weight) * m.work.emphasis, weights.HEAVIEST)
+    # A row has no emphasis while its series is too young to say what its unit is.
+    expected = _teach(m, target, weight, is_late) if weight > 0 else math.nan
+    weights.observe(m, given_weight)
+    return expected
+
+
+@inlined
+def _teach(m: Handle, target: float, weight: float, is_late: bool) -> float:
+    core, work, z, expected = m.core, m.work, standardised(m, target), math.nan
     if core.shuffled != FROZEN and judge(m, z, weight, is_late):
         expected = m.head.expected(m)
         chosen = keys.try_candidates(m, z) if len(m.trials) else -1

@@ -30,13 +30,21 @@ def relative(m: Handle, weight: float) -> float:
     return min(weight * m.weights.inverse, HEAVIEST) if m.weights.inverse else 1.0
 
 
-@kernel
+@inlined
 def admit(m: Handle, weight: float) -> float:
-    """Take in a row's weight. Returns its relative weight, or zero if it is to be passed over."""
-    held, weight = m.weights, min(max(weight, SMALLEST), LARGEST)
-    if weight == held.unit == held.heaviest[0] and held.rows == WINDOW:
-        return 1.0
-    counted = weight
+    """A row's relative weight, or zero if it is to be passed over."""
+    if m.weights.unit == 0:
+        observe(m, weight)
+    size = relative(m, min(max(weight, SMALLEST), LARGEST))
+    return size if size >= LIGHTEST else LIGHTEST * (chance.uniform(m) * LIGHTEST < size)
+
+
+@kernel
+def observe(m: Handle, weight: float) -> None:
+    """Take in a row's weight once it is learned, so that no opinion of it has changed before."""
+    held, counted = m.weights, min(max(weight, SMALLEST), LARGEST)
+    if counted == held.unit == held.heaviest[0] and held.rows == WINDOW:
+        return
     for place in range(2):
         top = max(held.heaviest[place] * (1 - 1 / WINDOW), min(held.heaviest[place], held.unit))
         held.heaviest[place], counted = max(top, counted), min(top, counted)
@@ -44,7 +52,5 @@ def admit(m: Handle, weight: float) -> float:
         held.rows = min(held.rows + 1, WINDOW)
         held.mean += (counted - held.mean) / held.rows
         held.square += (counted * counted - held.square) / held.rows
-    held.unit = held.square / held.mean if held.rows else weight
+    held.unit = held.square / held.mean if held.rows else min(max(weight, SMALLEST), LARGEST)
     held.inverse = 1 / held.unit
-    size = relative(m, weight)
-    return size if size >= LIGHTEST else LIGHTEST * (chance.uniform(m) * LIGHTEST < size)

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numba
-import numpy as np
 from llvmlite import binding as llvm
 from numba import types
 from numba.core import (
@@ -27,7 +26,7 @@ from numba.core import (
 from numba.core.registry import cpu_target
 from numba.extending import lower_builtin, type_callable
 
-from onmoe.jit import cache, lowering
+from onmoe.jit import cache, lowering, plain
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 PLAIN = bool(numba.config.DISABLE_JIT)  # type: ignore[attr-defined]
@@ -190,7 +189,7 @@ def inlined(function: Function) -> Function:
 def entry(function: Callable[..., Any], variant: str = "", holding_gil: bool = False) -> Any:
     """Compile a function for calls from Python, and cache it on disk under this variant's name."""
     if PLAIN:
-        return np.errstate(all="ignore")(function)
+        return plain.entry(function)
     dispatcher = numba.jit(nogil=not holding_gil, pipeline_class=_Compiler, **_OPTIONS)(function)
     cache.attach(dispatcher, variant)
     return dispatcher

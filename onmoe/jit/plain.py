@@ -64,6 +64,18 @@ LANES: dict[str, Callable[..., Any]] = {
 }
 
 
+def entry(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that takes record arrays as kernels do, and overflows as quietly."""
+
+    @np.errstate(all="ignore")
+    def call(*given: Any) -> Any:
+        return function(
+            *[wrapped(a) if isinstance(a, np.ndarray) and a.dtype.names else a for a in given]
+        )
+
+    return call
+
+
 def wrapped(value: Any) -> Any:
     """An array, a record or a number as kernels see it."""
     if value.dtype.names:

@@ -119,7 +119,9 @@ def drift(model: Model) -> dict[Hashable, float]:
         samples = [past.rows.cells["value"][past.slots == slot] for past in (now, before)]
         if tracked["zeros"][slot]:  # while it was a flag, its zeros were not kept
             lengths = len(now.rows), len(before.rows)
-            samples = [np.pad(s, (0, max(n - len(s), 0))) for s, n in zip(samples, lengths, strict=True)]
+            samples = [
+                np.pad(s, (0, max(n - len(s), 0))) for s, n in zip(samples, lengths, strict=True)
+            ]
             gaps[slot] = 0
         gaps[slot] = max(gaps[slot], _largest_gap(*samples))
     np.maximum.at(sizes, columns[is_given], gaps[is_given])

@@ -110,9 +110,7 @@ def _educate(settings: Settings, teachers: Sequence[Model]) -> Model:
     examples = _examples(teachers, classes, rng)
     strings_are_names = any(teacher.reader.strings_are_names for teacher in teachers)
     students = [
-        Model(
-            dataclasses.replace(settings, seed=int(rng.integers(2**63))), None, strings_are_names
-        )
+        Model(dataclasses.replace(settings, seed=int(rng.integers(2**63))), None, strings_are_names)
     ]
     largest = teachers[0]
     if largest.n_rows > len(examples) and largest.settings.fixed_sizes == settings.fixed_sizes:
@@ -133,10 +131,19 @@ def _educate(settings: Settings, teachers: Sequence[Model]) -> Model:
     state["core"]["shuffled"] = state["changes"]["count"] = 0
     for context in pool.NEXT, pool.LATE:  # only the order-blind pool has been fitted
         state["pools"][context, MEAN] = state["pools"][pool.RECENT, MEAN]
+    _keep_words(state, [teacher.state for teacher in teachers])
     state["regression"]["signed"] = any(
         teacher.state["regression"]["signed"] for teacher in teachers
     )
     return best
+
+
+def _keep_words(student: State, teachers: Sequence[State]) -> None:
+    """Remembered rows have words but no new texts, so only teachers know which columns are text."""
+    for candidate in student["candidates"][: student.count("keys", "candidates")]:
+        for teacher in teachers:
+            same = teacher["candidates"][teacher["candidates"]["key"] == candidate["key"]]
+            candidate["novelty"] = same["novelty"].max(initial=candidate["novelty"])
 
 
 def _without_histories(model: Model) -> Model:
@@ -200,7 +207,11 @@ def _join_series(models: Sequence[Model]) -> Model:
     capacities = largest.state.capacities | {
         name: max(s.capacities[name] for s in states) for name in ("slots", "lags")
     }
-    joined = State(largest.settings, largest.state.saved(), capacities | {"series": max(len(keys) + 1, capacities["series"])})
+    joined = State(
+        largest.settings,
+        largest.state.saved(),
+        capacities | {"series": max(len(keys) + 1, capacities["series"])},
+    )
     for state, count, stop in zip(states, counts, np.cumsum(counts), strict=True):
         own = slice(stop - count, stop)
         for name in "all_series", "series_states", "series_values", "series_slots":

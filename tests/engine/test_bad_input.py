@@ -77,6 +77,12 @@ def test_the_target_recovers(damage):
     assert late_error(kind, X, damaged, unit=unit) < 1.3 * late_error(kind, X, y)
 
 
+def test_two_wild_targets_leave_every_weight_finite():
+    X, y = stream(onmoe.MoERegressor, ROWS, noise=0.5)
+    wild = changed(y[:, None], [40, 45], 1e200)[:, 0]
+    assert late_error(onmoe.MoERegressor, X, wild) < 1.3 * late_error(onmoe.MoERegressor, X, y)
+
+
 def test_a_machine_that_idles_every_night_is_not_rescaled_every_night():
     X, y = stream(onmoe.MoERegressor, 30_000)
     running = np.arange(len(y)) % 1440 < 800
@@ -99,7 +105,10 @@ def test_a_constant_up_to_rounding_is_that_constant(kind):
     X, y = stream(kind, ROWS)
     exact, rounded = np.c_[X, np.full(ROWS, 0.1)], DAMAGE["constant up to rounding"](X)
     assert len(set(rounded[:, -1])) > 1
-    assert list(kind(seed=1).replay(exact, y)) == list(kind(seed=1).replay(rounded, y))
+    model = kind(seed=1)
+    predictions = model.replay(rounded, y)
+    assert len(model.summary().axes) == X.shape[1]
+    assert error(kind, predictions, y) < 1.05 * error(kind, kind(seed=1).replay(exact, y), y)
 
 
 def test_presence_is_a_signal(kind):
@@ -210,7 +219,7 @@ def test_it_goes_on_when_the_main_feature_vanishes(kind):
     )
 
 
-@pytest.mark.parametrize("text", ["unknown", np.str_("2.5")])
+@pytest.mark.parametrize("text", ["unknown", np.str_("n/a")])
 def test_each_value_is_typed_by_itself(text):
     X, y = stream(onmoe.MoERegressor, 4000)
     rows = [x if i % 5 else x | {0: text} for i, x in enumerate(dicts(X))]

@@ -75,10 +75,10 @@ def test_labels_parameters_and_notes_come_back_with_their_types(tmp_path):
     assert (loaded._get_params(), loaded.notes) == (model._get_params(), model.notes)
 
 
-def test_predicting_leaves_the_saved_bytes_as_they_were(kind, tmp_path):
+def test_a_batch_of_predictions_leaves_the_saved_bytes_as_they_were(kind, tmp_path):
     model = trained(kind, delay=3)
     model.save(tmp_path / "before")
-    model.predict_one(dict.fromkeys(range(500), 1.0))
+    model.predict_many([dict.fromkeys(range(500), 1.0)])
     model.save(tmp_path / "after")
     assert (tmp_path / "before").read_bytes() == (tmp_path / "after").read_bytes()
 
@@ -125,11 +125,16 @@ def test_saving_keeps_the_permissions_and_follows_a_link(tmp_path):
     assert (tmp_path / "real").stat().st_mode & 0o777 == 0o600
 
 
-@pytest.fixture
-def saved(tmp_path):
+@pytest.fixture(scope="module")
+def busy_model():
     model = onmoe.MoEClassifier(seed=1, delay=5, memory=128)
     model.replay(*stream(onmoe.MoEClassifier, 1500))
-    model.save(tmp_path / "m")
+    return model
+
+
+@pytest.fixture
+def saved(busy_model, tmp_path):
+    busy_model.save(tmp_path / "m")
     return tmp_path / "m"
 
 
@@ -164,18 +169,33 @@ def test_a_newer_file_says_to_upgrade(saved):
         onmoe.load(saved)
 
 
-COUNTS = """
-learned classes labels features dims weight_rows experts
-concepts concept former past_end averaged_row eviction_hand last_label hidden memory oldest
-"""
+FIELDS = {
+    "core": "classes labels hidden",
+    "features": "count curved dims input_rows eviction_hand",
+    "tracked": "flag_row value_row dim knots",
+    "memory": "recent sampled end concept",
+    "memory_rows": "start count expert point target",
+    "memory_values": "slot",
+    "switching": "count former",
+    "routing": "count",
+    "experts": "page filled",
+    "recent_labels": "last",
+    "pool": "most_taught",
+    "boosting": "stage output outgoing sampled tried level best bin",
+    "trees": "columns rows",
+    "keys": "candidates count",
+    "histories": "count numbers",
+    "derived": "count",
+    "waiting": "first last used free queued end",
+    "events": "start before after target",
+    "queues": "slot",
+    "packing": "codes",
+    "series": "count horizon slots",
+}
+ARRAYS = "children point_rows page_owners drawn_places tree_columns sample_places view_slots chosen"
 INDICES = [
-    *(("core", field) for field in COUNTS.split()),
-    *(("features", field) for field in ("flag_row", "value_row", "dim", "knots")),
-    *(("memory", field) for field in ("start", "count", "experts", "target")),
-    *(("queue", field) for field in ("count", "target")),
-    ("past_inputs", "row"),
-    ("children", ...),
-    ("twin/core", "weight_rows"),
+    *((name, field) for name, fields in FIELDS.items() for field in fields.split()),
+    *((name, ...) for name in ARRAYS.split()),
 ]
 
 
@@ -190,13 +210,13 @@ def test_an_index_out_of_range_is_refused(saved, name, field, value):
 @pytest.mark.parametrize(
     "change",
     [
-        lambda arrays, _: arrays.update(weights=arrays["weights"][:, 1:]),
+        lambda arrays, _: arrays.update(student_weights=arrays["student_weights"][:, 1:]),
         lambda arrays, _: arrays.update(gates=arrays["gates"].astype(float)),
-        lambda arrays, _: arrays["heads"].fill(np.nan),
+        lambda arrays, _: arrays["tracker_heads"].fill(np.nan),
         lambda arrays, _: arrays.pop("links"),
         lambda _, header: header["labels"].pop(),
-        lambda _, header: header["capacities"].pop(),
-        lambda _, header: header["parameters"].update(hidden=64),
+        lambda _, header: header["capacities"].update(rows=3000),
+        lambda _, header: header["parameters"].update(hidden=["literal", "64"]),
     ],
 )
 def test_an_inconsistent_file_is_refused(saved, change):
@@ -214,7 +234,8 @@ def test_a_file_of_each_version_opens_and_goes_on(file, tmp_path):
     model = onmoe.load(tmp_path / "m")
     X, y = stream(type(model), 500, seed=9)
     assert model.n_rows == 1500
+    # Order-blind answers of a later version leave out the members that read the order of rows.
     assert model.predict_many(X[:20]).tolist() == pytest.approx(
-        model.notes["predictions"], abs=1e-3
+        model.notes["predictions"], abs=0.05
     )
     assert error(type(model), model.replay(X, y), y) < (0.12 if hasattr(model, "classes") else 0.5)

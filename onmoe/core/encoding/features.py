@@ -79,6 +79,7 @@ SETTINGS = {
     "initial_flag": 0.9,
     "least_derived": 0.02,  # variance of a derived value, which is of size one by design
     "slack": 3.0,  # how much further the units of a settled scale may lag behind it
+    "sorted_relevance": ByHead(7.0, 3.0),
     "metric_power": ByHead(0.5, 0.8),
     "sorted_metric": ByHead(-0.25, -0.3),
     "telling": 12.0,  # the chi-square with the target at which a flag enters the view
@@ -299,6 +300,12 @@ def own_dim(m: Handle, slot: int) -> int:
     return dim if dim >= 0 and m.view_slots[dim] == slot else -1
 
 
+@inlined
+def _is_widening(m: Handle, feature: Record) -> bool:
+    """Whether its range has grown in the later half of the stream, as a counter's does."""
+    return max(m.core.learned, 500) < 2 * feature.widened_at
+
+
 @kernel
 def rate_one(m: Handle, weights: np.ndarray, mean_strength: float) -> float:
     """Rate a feature of the current row by how far a net's weights for it have grown.
@@ -321,10 +328,14 @@ def rate_one(m: Handle, weights: np.ndarray, mean_strength: float) -> float:
         slope = rows[feature.value_row, b]
         squares += slope * slope + variance * m.features.hat_relevance
     strength = max(total(squares), 0.0) + 1e-9
-    rated = min(learned - FIRST_RATING + 1, 4 * count) if mean_strength else 1
-    mean_strength += (strength - mean_strength) / rated
-    # A feature whose range keeps growing has yet to show what it does.
-    ratio = max(strength / mean_strength, 1.0 * (learned < 1.3 * feature.widened_at > 500))
+    # The weights of a feature whose range keeps growing grow with it, whatever it does.
+    if _is_widening(m, feature):
+        most = 1 + m.features.sorted_relevance * m.coverage.sortedness
+        ratio = min(max(strength / (mean_strength + 1e-9), 1.0), most)
+    else:
+        rated = min(learned - FIRST_RATING + 1, 4 * count) if mean_strength else 1
+        mean_strength += (strength - mean_strength) / rated
+        ratio = strength / mean_strength
     _set_relevance(m, feature, min(max(ratio, LEAST_RELEVANCE), MOST_RELEVANCE))
     if feature.dim > 0 and m.features.viewed <= VIEW:
         m.metric[feature.dim - 1] = ratio ** (
@@ -374,21 +385,21 @@ def _admit(m: Handle, newcomer: Record) -> int:
 
 @inlined
 def _evict(m: Handle) -> int:
-    """Free the rarest of the next few slots. The others age a little.
+    """Free the rarest of a few slots that lie far apart. The others age a little.
 
     So a dead vocabulary goes in the end, but no crowd of rare features ousts a frequent one soon.
     """
-    tracked, counts, victim = m.tracked, m.features, -1
+    tracked, counts, victim, stride = m.tracked, m.features, -1, m.features.count // 8
     for turn in range(8):
-        slot = (counts.eviction_hand + turn) % counts.count
+        slot = (counts.eviction_hand + turn * stride) % counts.count
         if victim < 0 or tracked[slot].hits < tracked[victim].hits:
             victim = slot
     for turn in range(8):
-        other = tracked[(counts.eviction_hand + turn) % counts.count]
+        other = tracked[(counts.eviction_hand + turn * stride) % counts.count]
         other.hits = (
             max(other.hits - 0.25, 0.0) if other.hits < 1e-3 * m.core.learned else other.hits
         )
-    counts.eviction_hand = (counts.eviction_hand + 8) % counts.count
+    counts.eviction_hand = (counts.eviction_hand + 1) % counts.count
     index.remove(tracked, m.feature_index, victim)
     for i in range(m.work.values):
         if m.values[i].slot == victim:

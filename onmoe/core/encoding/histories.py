@@ -145,11 +145,13 @@ def _history_of(m: Handle, identity: int) -> int:
         wanted = min(stream.count + 2 * derived.MAX_KEYS, MAX_HISTORIES)
         m.wanted.histories = need(m, wanted, len(histories))
     else:
-        place = stream.eviction_hand
-        for other in range(stream.eviction_hand, min(stream.eviction_hand + 8, len(histories))):
+        # Neighbours came at about the same time, and so may all be regulars.
+        place, stride = stream.eviction_hand, len(histories) // 8
+        for turn in range(8):
+            other = (stream.eviction_hand + turn * stride) % len(histories)
             place = other if histories[other].rows < histories[place].rows else place
             histories[other].rows = max(histories[other].rows - 0.25, 0.0)
-        stream.eviction_hand = (stream.eviction_hand + 8) % len(histories)
+        stream.eviction_hand = (stream.eviction_hand + 1) % len(histories)
         index.remove(histories, m.history_index, place)
     history = histories[place]
     history.key, history.rows, history.labels, history.lead = identity, 0.0, 0.0, 0.0

@@ -123,6 +123,8 @@ def _look_at_columns(m: Handle) -> None:
     """Nominate new columns, and note in which range each number lies."""
     for i in range(m.work.cells):
         cell = m.cells[i]
+        # Long IDs may be all one as floats, so that their column never becomes numeric.
+        is_long = cell.kind == NUMBER and abs(cell.value) >= 2.0**53
         if cell.kind != NUMBER and cell.kind != CATEGORY:
             continue
         c = index.find(m.candidates, m.candidate_index, cell.key)
@@ -135,7 +137,7 @@ def _look_at_columns(m: Handle) -> None:
                 m.candidates[c].kind = NUMERAL
         elif cell.kind == CATEGORY:
             _nominate(m, cell.key, TEXT, 0, 0)
-        elif numeric and m.keys.candidates < MAX_CANDIDATES * 2 // 3:
+        elif (numeric or is_long) and m.keys.candidates < MAX_CANDIDATES * 2 // 3:
             _nominate(m, cell.key, NUMERAL, 0, 0)
 
 

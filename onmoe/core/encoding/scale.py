@@ -22,6 +22,7 @@ SCALE = record(
     last="f8",
     low="f8",  # low and high bound the current run of close values
     high="f8",
+    climb="i4",  # rises since the last fall, or falls since the last rise, negated
     rising="i1",
     doubts="i1",  # restarts because the values had shrunk
     far="i2",  # changes of direction since a value was last in range
@@ -58,6 +59,10 @@ def observe(
     """
     rising = value > scale.last
     turned = (rising != scale.rising) & (value != scale.last)
+    if value != scale.last:
+        scale.climb = (
+            min(max(scale.climb, 0) + 1, 99) if rising else max(min(scale.climb, 0) - 1, -99)
+        )
     scale.rising, scale.last = rising, value
     scale.far = min(scale.far + turned, PATIENCE) if abs(standardise(scale, value)) > far else 0
     stuck = _is_stuck(scale, value, turned)

@@ -26,7 +26,7 @@ GRID = 0.005, 0.025, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.
 RANGES, SIZES = 16, 16
 CELLS = 1 + RANGES + SIZES
 VOLATILITY_RATE, VOLATILITY_DECAY = 0.04, 0.95
-PERSISTENCE_RATE = 0.1
+PERSISTENCE_RATE, RUN_ROWS = 0.1, 32
 LOWEST, HIGHEST = -12.0, 5.0  # of the log noise
 
 HEAD = "regression"
@@ -34,6 +34,8 @@ STATE = {
     "volatility": "f8",  # how much larger than expected the latest errors were
     "persistence": "f8",  # how far that carries over to the next error
     "usual_extreme": "f8",  # the 0.999 quantile of a row's largest |z|
+    "run": "f8",  # the mean of the latest late errors
+    "runniness": "f8",  # its variance over that for independent errors
     "rows": ("f8", CONTEXTS),
 }
 SETTINGS = {
@@ -42,8 +44,9 @@ SETTINGS = {
     "term_rate": 0.01,
     # Faster ones would make the width jitter, and a model that stops learning keeps its last.
     "table_rate": 0.004,
-    "table_lag": 30.0,  # rows of lateness that halve the tables' steps
-    "noise_lag": 300.0,
+    "table_lag": 1.5,  # rows of lateness at which the tables' steps begin to shrink
+    "least_lateness": 0.05,
+    "noise_lag": 4.0,
 }
 WORK = {"noise": "f8", "range": "i8", "size": "i8"}
 ARRAYS = {
@@ -121,14 +124,25 @@ def at(m: Handle, level: Record) -> float:
     return below + (m.spreads[level.below + 1] - below) * level.part
 
 
+@inlined
+def _lateness(m: Handle, error: float) -> float:
+    """The rows that a label is late by, as far as errors come in runs.
+
+    Quick steps would then fit a run that no served row had the good of.
+    """
+    held = m.quantiles
+    held.run += (min(max(error, -2.0), 2.0) - held.run) / RUN_ROWS
+    held.runniness += (2 * RUN_ROWS * held.run**2 - held.runniness) / min(held.rows[LATE], 2000.0)
+    return m.core.horizon * min(max((held.runniness - 1.5) / 3, held.least_lateness), 1.0)
+
+
 @kernel
 def learn(m: Handle, context: int, target: float, weight: float) -> None:
     held, work, error = m.quantiles, m.work, target - m.pooled[0]
     weight /= work.emphasis
     _place(m, context)
     held.rows[context] += 1
-    # Late errors come in runs. Quick steps would fit a run that no served row had the good of.
-    lateness = m.core.horizon * (context == LATE)
+    lateness = _lateness(m, error / work.noise) if context == LATE else 0.0
     is_extreme = m.encoded[NOW].extreme > held.usual_extreme
     held.usual_extreme = max(held.usual_extreme, 1.0) * (1.1 if is_extreme else 0.9999)
     rate = max(held.table_rate, 0.2 / math.sqrt(held.rows[context] + 10)) * weight

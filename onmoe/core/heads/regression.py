@@ -3,7 +3,7 @@
     y = offset + unit * (center + z / inverse)
 
 `offset` and `unit` come with the row, from its series or its anchor, and are otherwise 0 and 1.
-Opinions are pooled as  base + sum of weight * (opinion - base).
+Opinions are pooled as  base + bias + sum of weight * (opinion - base).
 """
 
 import math
@@ -37,8 +37,8 @@ STATE = {
     "reach": "f8",  # of errors, in standard deviations
     "signed": "i8",  # some target has been negative
 }
-SETTINGS = {"surprise_cap": 10.0, "huber": 3.4}
-ARRAYS = {"error_variances": saved("f8", CONTEXTS)}
+SETTINGS = {"surprise_cap": 10.0, "huber": 3.4, "bias_rows": 500.0}
+ARRAYS = {"error_variances": saved("f8", CONTEXTS), "pool_biases": saved("f8", CONTEXTS)}
 
 
 def start(a: Arrays, _: np.random.Generator) -> None:
@@ -237,9 +237,10 @@ def cast(m: Handle, voters: int) -> None:
     blocks(m.votes)[0, 0], m.votes[1, 0] = lesser(greater(offsets, -most), most), base
 
 
-@inlined
+@kernel
 def combine(m: Handle, context: int, weights: np.ndarray) -> None:
-    m.pooled[0] = m.votes[1, 0] + total(blocks(m.votes)[0, 0] * blocks(weights)[0])
+    offset = total(blocks(m.votes)[0, 0] * blocks(weights)[0])
+    m.pooled[0] = m.votes[1, 0] + m.pool_biases[context] + offset
 
 
 @inlined
@@ -250,6 +251,9 @@ def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes
     square = min(residual * residual, 2.2 * huber * huber * variances[context] + 1e-6)
     rows = min(m.core.learned, 100 * (m.regression.reach / LEAST_REACH) ** 2)
     variances[context] += (square - variances[context]) * min(weight / rows, 1.0)
+    # The bias keeps totals right where members share a fault, as they may under weights.
+    patience = (m.regression.bias_rows + 5 * m.core.horizon) * sparseness(m)
+    m.pool_biases[context] += weight * residual / patience
     precision = 1 / math.sqrt(variances[context] + 1e-6)
     return blocks(m.votes)[0, 0] * precision, min(max(residual * precision, -huber), huber), 1.0
 
@@ -313,7 +317,9 @@ def in_units(m: Handle, z: float) -> float:
     """A standardised value in the user's units, and not below zero unless a target has been."""
     units = m.regression.target
     # Before any target has spread, a series' own unit is the only guide.
-    restated = units.center + z * (1 / units.inverse if units.inverse else 0.5 * (m.series.step > 0))
+    restated = units.center + z * (
+        1 / units.inverse if units.inverse else 0.5 * (m.series.step > 0)
+    )
     value = m.work.offset + m.work.unit * restated
     return value if m.regression.signed else max(value, 0.0)
 
@@ -333,4 +339,5 @@ def answer(m: Handle, batch: Handle, i: int, context: int) -> None:
 @inlined
 def move_target(m: Handle, _: int, shift: float, stretch: float) -> None:
     for context in range(CONTEXTS):
+        m.pool_biases[context] /= stretch
         m.error_variances[context] = max(m.error_variances[context] / stretch**2, 1e-2 / stretch)

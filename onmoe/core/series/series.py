@@ -55,6 +55,7 @@ STATE = {
     "coarser": "f8",
     "uneven": "f8",
     "least_gap": "f8",
+    "usual_gap": "f8",  # the mean of those that are about a step
 }
 WORK = {"series": "i8", "row": "i8"}  # the current row's, or -1; and its place in its batch
 ARRAYS = {
@@ -155,6 +156,13 @@ def _weigh_gap(m: Handle, gap: float) -> bool:
         return _adopt(m, 0.0) if held.step else False
     if held.step == 0:
         return (is_named or held.uneven < 0.1) and _adopt(m, held.least_gap)
+    if 0.5 * step < gap < 1.5 * step:
+        held.usual_gap += (gap - held.usual_gap) * rate
+    if held.uneven > 0.3 and 12 < held.gaps < 32 and not held.months:  # one gap was no guide
+        days = round(held.usual_gap / DAY) * DAY
+        is_days = abs(held.usual_gap - days) < 0.2 * days
+        if (days != step) if is_days else abs(held.usual_gap - step) > 0.1 * step:
+            return _adopt(m, days if is_days else held.usual_gap)
     is_too_long = held.finer > 0.3 and 0 < gap < 0.75 * held.step
     return (is_too_long or (held.coarser > 0.95 and held.gaps > 32)) and _adopt(m, gap)
 
@@ -168,7 +176,7 @@ def _adopt(m: Handle, gap: float) -> bool:
     held.step, held.epoch, held.finer, held.coarser = step, (held.epoch + 1) & 0x3FFF, 0.0, 0.0
     if step == 0:
         return True
-    held.gaps, held.uneven = min(held.gaps, 8.0), 0.0
+    held.gaps, held.uneven, held.usual_gap = min(held.gaps, 8.0), 0.0, step
     short, long = (DAY, WEEK) if step < DAY else (WEEK, YEAR) if step < WEEK else (0.0, YEAR)
     held.periods[SHORT], held.periods[FOUND], held.periods[LONG] = short / step, 0.0, long / step
     if held.months:

@@ -41,6 +41,7 @@ FLAT, CANDIDATES = 6, 10
 # Lanes of TOTALS. The last two are followed by one for each season.
 COUNT, SIZE, VARIANCE, ZEROS, LAST_STEP, AGREEMENT, STRENGTH = 0, 1, 2, 3, 4, 5, 8
 SLOT_STEP = 1 / 2048  # of the size
+MOST_LAG = MOST_FOUND + MOST_FOUND // 8
 OUTLIER = 4.0  # times the usual error
 
 STATE = {"lag_rows": "f8"}
@@ -56,7 +57,7 @@ SETTINGS = {
 ARRAYS = {
     "series_states": saved("f4", "series", 4, WIDTH),
     "series_slots": saved("i2", "series", "slots"),
-    "lag_errors": saved("f4", MOST_FOUND + 2),  # of repeating the value so far back
+    "lag_errors": saved("f4", MOST_LAG + 1),  # of repeating the value so far back
     "rolled_state": scratch("f4", 4, WIDTH),
     "season_parts": scratch("f4", SEASONS),
 }
@@ -128,7 +129,12 @@ def baseline(m: Handle, state: np.ndarray, step: int, lead: int) -> float:
     errors = where_less(positions(0), CANDIDATES if count > 3 else FLAT, errors, 1e38)
     shares = exp(log(lesser(errors / lowest(errors), 1e30)) * -min(held.selectivity, 1 + count / 2))
     shares = where_less(shares, 1e-6, 0.0, shares)
-    return total(shares * forecasts(state, step)) / total(shares)
+    # Well beyond the horizon, a lane's passing trend gives way to that of the long run.
+    lasting = 2.0 / blocks(held.alphas)[0] + m.series.horizon
+    beyond = greater((step - state[TOTALS, LAST_STEP]) - lasting, 0.0)
+    beyond = where_less(positions(0), FLAT, 0.0, beyond)
+    turned = (state[TREND, CANDIDATES + LONG] - blocks(state)[TREND, 0]) * beyond
+    return total(shares * (forecasts(state, step) + turned)) / total(shares)
 
 
 @kernel
@@ -205,7 +211,9 @@ def _learn_seasons(m: Handle, s: int, state: np.ndarray, step: int, error: float
     held, totals = m.smoothing, state[TOTALS]
     for season in range(SEASONS):
         slot = _slot(m, season, step) if m.series.slots[season] else len(m.series_slots[s])
-        if slot >= len(m.series_slots[s]) or totals[SIZE] <= 0:
+        # At first, what is left over is the short season that is yet to be learned.
+        is_early = season == LONG and totals[COUNT] < 4 * m.series.periods[SHORT] < 100
+        if slot >= len(m.series_slots[s]) or totals[SIZE] <= 0 or is_early:
             continue
         part, period = m.season_parts[season], m.series.periods[season]
         # What is left of the value for this season to explain, from a level slower than it
@@ -233,7 +241,7 @@ def _look_for_a_period(m: Handle, s: int, step: int, value: float, variance: flo
     if m.series.periods[FOUND] or variance <= 0 or step < 8 or (held.lag_rows > 2000 and step % 16):
         return
     held.lag_rows += 1
-    for lag in range(1, min(step, MOST_FOUND + 1) + 1):
+    for lag in range(1, min(step, MOST_LAG) + 1):
         earlier = series.value_at(m, s, step - lag)
         if earlier != ABSENT:
             error = min((value - earlier) ** 2 / variance, 1e4)
@@ -243,7 +251,7 @@ def _look_for_a_period(m: Handle, s: int, step: int, value: float, variance: flo
     best, worst, short = 0, 0.0, m.series.periods[SHORT]
     for lag in range(1, min(step // 2, MOST_FOUND) + 1 if held.lag_rows > 40 else 0):
         is_better = errors[lag] < 0.4 * worst and (best == 0 or errors[lag] < 0.7 * errors[best])
-        is_lowest = errors[lag - 1] > errors[lag] and errors[lag] <= errors[lag + 1]
+        is_lowest = errors[lag] <= min(errors[lag + 1], errors[lag + max(lag // 8, 1)])
         best, worst = lag if is_better and is_lowest else best, max(worst, errors[lag])
     if not best:
         return
