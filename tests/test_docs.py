@@ -1,29 +1,60 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import doctest
+import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+import onmoe
 from onmoe import classifier, regressor
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+
+USES_THE_NEW_MEMBER = """
+import onmoe
+older = onmoe.load("older.model")
+assert older.engine.state["slow_mean"]["mean"] == 0
+for model in older, onmoe.MoERegressor(seed=1):
+    for i in range(8):
+        model.learn_one({"a": i}, i % 3)
+    model.save("newer.model")
+    assert onmoe.load("newer.model").engine.state["slow_mean"]["mean"] != 0
+assert "slow mean" in model.debug_one({"a": 1})
+"""
 
 
-def examples(page):
-    return "\n".join(
-        re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
-    )
+def code_in(page, fence="python"):
+    return "\n".join(re.findall(rf"^```{fence}\n(.*?)^```", page.read_text(), re.S | re.M))
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
-def test_a_pages_examples_run(page, tmp_path):
-    (tmp_path / "example.py").write_text(examples(page))
-    subprocess.run([sys.executable, "example.py"], cwd=tmp_path, check=True)
+@pytest.mark.parametrize("page", list(filter(code_in, PAGES)), ids=lambda page: page.name)
+def test_a_pages_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    example = tmp_path / "example.py"  # So that a traceback can show its lines
+    example.write_text(code_in(page))
+    exec(compile(example.read_text(), example, "exec"), {"__name__": "example"})
+
+
+def test_the_steps_for_adding_a_member_are_all_that_it_takes(tmp_path):
+    older = onmoe.MoERegressor(seed=1)
+    older.learn_many([{"a": i} for i in range(8)], range(8))
+    older.save(tmp_path / "older.model")
+    shutil.copytree(ROOT / "onmoe", tmp_path / "onmoe", ignore=shutil.ignore_patterns("*.nb?"))
+    core = tmp_path / "onmoe" / "core"
+    (core / "members" / "slow_mean.py").write_text(code_in(ROOT / "docs" / "extending.md", "py"))
+    layout = (core / "layout.py").read_text()
+    layout = layout.replace("core.members import (", "core.members import (slow_mean,")
+    layout = re.sub(r"(?ms)^(MEMBERS\b.*?)^\]", r"\1    slow_mean,\n]", layout, count=1)
+    (core / "layout.py").write_text(layout)
+    plain = os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    subprocess.run([sys.executable, "-c", USES_THE_NEW_MEMBER], cwd=tmp_path, env=plain, check=True)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
