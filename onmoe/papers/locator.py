@@ -8,15 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from onmoe.core.encoding import scale
 from onmoe.inputs.values import is_missing
+from onmoe.jit.compiler import entry
 from onmoe.papers.densities import Densities
 
 # Gaussians cost the square of their dimensions, so later inputs are left to the experts.
 MAX_DIMS = 128
 MAX_CATEGORIES = 16
 _LARGEST = 1e100
-_TINY_STEPS = 12
 _OUTLIER = 10.0  # standard deviations
+# Only a wild start may restart a scale. Later, rows that lie apart are another partition's.
+_EARLY_ROWS = 6 * scale.PATIENCE
 
 # By feature and category (None for a number), the value (1 for a category).
 Inputs = dict[tuple[Hashable, Any], float]
@@ -38,12 +41,23 @@ def parse(x: dict) -> Inputs:
     return inputs
 
 
-def _fresh(value: float) -> list[float]:
-    return [0, value, 0, value, 0, value, 0]
+@entry
+def _observe(scales: np.ndarray, at: np.ndarray, values: np.ndarray, moves: np.ndarray) -> bool:
+    """Return whether any unit has moved. `moves` gets the stretch and shift of its old points."""
+    has_moved = False
+    for i in range(len(at)):
+        units = scales[at[i]]
+        center, inverse, is_early = units.center, units.inverse, units.count < _EARLY_ROWS
+        if scale.observe(units, values[i], _OUTLIER, math.inf, is_early, 0.0, 1.0) != scale.STEADY:
+            scale.follow(units)
+            if units.inverse:
+                moves[0, at[i]] = units.inverse / inverse if inverse else 0.0
+                moves[1, at[i]], has_moved = scale.standardise(units, center), True
+    return has_moved
 
 
 class Locator:
-    """Owns the frame of some `densities`: a centre and a unit for each input.
+    """Owns the frame of some `densities`: the engine's running scale for each input.
 
     When the running mean or deviation has left the frame, both frame and Gaussians move, so rows
     seen long ago still lie where they should. An input that has only ever had one value, such as
@@ -54,50 +68,29 @@ class Locator:
         self.densities = densities
         self.columns: dict[tuple[Hashable, Any], int] = {}
         self._categories: Counter[Hashable] = Counter()
-        self._stats = np.zeros((7, 0))  # count, mean, variance, centre, unit, last value, run
+        self._scales = np.zeros(0, scale.SCALE)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _stats=np.array(state["_stats"]))  # it may come back read-only
+        vars(self).update(state, _scales=np.array(state["_scales"]))  # it may come back read-only
 
     def point(self, inputs: Inputs) -> np.ndarray:
         """A matrix of one row, with 0 for what is absent."""
         at, values = self._known(inputs)
-        centre, unit = self._stats[3:5, at]
+        center, inverse = self._scales["center"][at], self._scales["inverse"][at]
         point = np.zeros((1, len(self.columns)))
-        point[0, at] = np.divide(values - centre, unit, out=np.ones(len(at)), where=unit > 0)
+        point[0, at] = np.where(inverse > 0, (values - center) * inverse, 1.0)
         return point
 
     def learn(self, inputs: Inputs) -> np.ndarray:
         """Update the frame; return the row's point in it."""
         if len(self.columns) < MAX_DIMS and not inputs.keys() <= self.columns.keys():
             self._admit(inputs)
-        at, values = self._known(inputs)
-        self._forget_wild_starts(at, values)
-        count, mean, variance, centre, unit = self._stats[:5, at]
-        reach = np.where(unit > 0, _OUTLIER * unit, np.inf)
-        gap, rate = (values - mean).clip(-reach, reach), 1 / (count + 1)
-        mean, variance = mean + rate * gap, (1 - rate) * (variance + rate * gap * gap)
-        self._stats[:3, at] = count + 1, mean, variance
-        deviation = np.sqrt(variance)
-        deviation[deviation < 1e-14 * abs(mean)] = 0.0  # rounding alone
-        stale = (deviation > 0) & (abs(mean - centre) + abs(deviation - unit) > 0.25 * unit)
-        if stale.any():
-            stretch, shift = np.ones(len(self.columns)), np.zeros(len(self.columns))
-            stretch[at[stale]] = unit[stale] / deviation[stale]
-            shift[at[stale]] = (centre - mean)[stale] / deviation[stale]
-            self.densities.move(stretch, shift)
-            self._stats[3:5, at[stale]] = mean[stale], deviation[stale]
+        moves = np.zeros((2, len(self.columns)))
+        moves[0] = 1.0
+        if _observe(self._scales, *self._known(inputs), moves):
+            self.densities.move(*moves)
         # Else one wild value would flatten a Gaussian for good.
         return self.point(inputs).clip(-_OUTLIER, _OUTLIER)
-
-    def _forget_wild_starts(self, at: np.ndarray, values: np.ndarray) -> None:
-        """A wild value that came before there was a unit to clip it by makes later steps tiny."""
-        count, _, _, _, unit, last, run = self._stats[:, at]
-        step = abs(values - last)
-        run = np.where(step < unit / 50, run + (step > 0), 0)
-        self._stats[5:, at] = values, run
-        for i in np.flatnonzero((run >= _TINY_STEPS) & (count < 3 * _TINY_STEPS)):
-            self._stats[:, at[i]] = _fresh(values[i])
 
     def _admit(self, inputs: Inputs) -> None:
         before = len(self.columns)
@@ -109,7 +102,7 @@ class Locator:
             ):
                 self._categories[name] += category is not None
                 self.columns[key] = len(self.columns)
-                self._stats = np.column_stack([self._stats, _fresh(inputs[key])])
+                self._scales = np.append(self._scales, np.zeros(1, scale.SCALE))
         if len(self.columns) > before:
             self.densities.move(np.ones(len(self.columns)), np.zeros(len(self.columns)))
 
