@@ -99,7 +99,7 @@ def _check_frame(frame: Any) -> None:
 
 def _clones(model: Model, count: int) -> list[dict[str, Any]]:
     """Parameters with seeds that are fixed now, so that a task gives the same model if rerun."""
-    seed = model.engine.state.count("core", "seed")
+    seed = model.engine.state.count("core", "seed") % 2**64
     return [model._get_params() | {"seed": seed + place} for place in range(count)]
 
 
