@@ -84,6 +84,8 @@ def test_rows_that_share_a_date_are_pointed_out(cli, write, shops, payments):
     note = "the score is not a forecast's"
     assert cli("run", write("d.csv", shops())).err.count(note) == 1
     assert note not in cli(f"run d.csv {SERIES}").err + cli("run", write("e.csv", payments())).err
+    assert note in cli("run d.csv --delay 1").err
+    assert note not in cli("run d.csv --delay 100000").err
     newest_first = write("e.csv", payments(200)[::-1])
     assert "not in the order of 'at'" in cli("run --time at", newest_first).err
 

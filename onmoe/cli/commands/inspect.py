@@ -12,7 +12,7 @@ _MOST_CLASSES_SHOWN = 30
 
 
 def inspect(model: options.ModelFile, json: options.Json = False) -> None:
-    """Show what a saved model has read, and what drives it, and what has changed."""
+    """Show what a saved model has read, what drives it, and what has changed."""
     import onmoe
     from onmoe.report import results
     from onmoe.runtime.job import notes_of, scores_of, task_of

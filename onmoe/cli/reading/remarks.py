@@ -58,7 +58,7 @@ class Watch:
     def __init__(self, stream: Stream, model: Estimator) -> None:
         self._stream, self._rows_left, self._n_remarks = stream, _ROWS_WATCHED, 0
         self._told: set[float] = set()
-        self._clock = model.time
+        self._clock, self._delay = model.time, model.engine.settings.delay_rows
         times = [name for name, kind in stream.types.items() if kind == "time"]
         self._dates: dict[Any, list] = {
             name: [] for name in ([model.time] if model.time else times)
@@ -87,7 +87,7 @@ class Watch:
                 continue  # They are judged each time that they have doubled.
             times = dates[0] = np.concatenate(dates)
             del dates[1:]
-            if self._clock is None and len(np.unique(times)) < 0.6 * count:
+            if self._clock is None and _share_seeing_own_date(times, self._delay) > 0.4:
                 terminal.say(
                     f"many rows share a date in {name!r}, and each is predicted from the labels of "
                     f"those before it, so the score is not a forecast's; pass --time {name} with "
@@ -123,6 +123,12 @@ class Watch:
         for name, column in [*columns, (str(self._stream.target), y)]:
             if pa.types.is_floating(column.type):
                 yield name, column.to_numpy(zero_copy_only=False)
+
+
+def _share_seeing_own_date(times: np.ndarray, delay: int) -> float:
+    """The share of rows that are predicted after a label of the same date has arrived."""
+    _, firsts, dates = np.unique(times, return_index=True, return_inverse=True)
+    return float(np.mean(np.arange(len(times)) - firsts[dates] > delay))
 
 
 def _outlying_codes(numbers: np.ndarray) -> Iterator[float]:

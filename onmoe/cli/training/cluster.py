@@ -61,7 +61,7 @@ def run(own: Run, learning: Learning, reading: Reading, output: Output) -> None:
 
     how = reading.arguments | {"drop": (), "ignore": stream.dropped}
     how |= {"target": stream.target, "task": stream.task, "types": stream.types}
-    learn = need("dask", "dask").delayed(_learn, nout=2)
+    learn = need("dask", "dask", "dask[distributed]").delayed(_learn, nout=2)
     learned = [learn(blank, i, source, how, stream.columns) for i, source in enumerate(sources)]
     terminal.compile_engine(blank)  # once, and not by every worker
     with Store(own.save) if own.save else contextlib.nullcontext() as store:
