@@ -1,78 +1,138 @@
-"""What each part adds: the error of the model without it, over the error of the whole model."""
+"""What each part adds: the error of the model without it, on the suite, the field and hazards."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+import dataclasses
+from argparse import Namespace
+from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
-from onmoe.kernels import layout
 
 from benchmarks import command, data, drift, scoring
-from benchmarks.data import TASKS, Stream
-from benchmarks.runner import PLAIN, Replay, Trial
-from streams.scenarios import SCENARIOS
+from benchmarks.data import TASKS
+from benchmarks.field import data as field
+from benchmarks.field import ours
+from benchmarks.hazards import cases
+from onmoe.core import layout
+from onmoe.core.gates import routing
+from onmoe.model.model import Model
+from streams import scenarios
+
+WHOLE = "nothing"
+MOST_ROWS = 120_000  # Longer field streams are run only when they are named
 
 
-@dataclass
-class Without(Replay):
-    parts: tuple[int, ...] = ()
-    settings: dict[str, Any] = field(default_factory=dict)
+@dataclasses.dataclass(frozen=True)
+class Without:
+    """Opinions that get no say, other parameters, and settings of the state by record and field."""
 
-    def build(self, stream: Stream, trial: Trial = PLAIN, **settings: Any) -> Any:
-        model = super().build(stream, trial, **self.settings)
-        model._state["core"]["without"] = sum(1 << part for part in self.parts)
-        return model
+    opinions: tuple[str, ...] = ()
+    parameters: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    settings: Mapping[tuple[str, str], float] = dataclasses.field(default_factory=dict)
 
+    def applied_to(self, model: Any) -> Any:
+        """A new model like this one, less the part."""
+        usual = model.engine.settings
+        without = tuple(
+            name for name, _ in layout.seats_of(usual.head, True) if name in self.opinions
+        )
+        engine = Model(dataclasses.replace(usual, without=without, **self.parameters))
+        for (record, name), value in self.settings.items():
+            engine.state[record][name] = value
+        return model.of(engine)
 
-LATEST = layout.RECENT, layout.FOLLOWER
-VARIANTS = {
-    "nothing": Without(),
-    "KBE's error term": Without(parts=(layout.ERROR_TERM,)),
-    "density gates (random routes)": Without(parts=(layout.GATES,)),
-    "hierarchy (flat search)": Without(parts=(layout.HIERARCHY,)),
-    "routed experts, with their Gaussians": Without(settings={"experts": 0}),
-    "routed nets": Without(parts=(layout.ROUTED,)),
-    "class Gaussians": Without(parts=(layout.DENSITY,)),
-    "tracker": Without(parts=(layout.TRACKER,)),
-    "concept net": Without(parts=(layout.CONCEPT,)),
-    "stored concepts (KBE in time)": Without(settings={"concepts": 1}),
-    "linear member": Without(parts=(layout.LINEAR,)),
-    "neighbours": Without(parts=(layout.NEAR, layout.NEIGHBOURS)),
-    "recent labels": Without(parts=LATEST),
-    "all but one net of 1,024 units": Without(fast=True, parts=LATEST, settings={"hidden": 1024}),
-}
-DRIFTS = {"local": "error", "recurring": drift.EXCESS, "returning_region": drift.BACK}
+    def build(self, task: str, seed: int) -> Any:
+        return self.applied_to(cases.default(task, seed))
 
 
-def measures(variant: Without, suite: list[Stream], seeds: int) -> pd.Series:
-    found = {
-        (stream.task, stream.name): command.over_seeds(partial(variant.error, stream), seeds)
-        for stream in suite
+def _each_member() -> dict[str, Without]:
+    seats = [seat for head in layout.HEADS for seat in layout.seats_of(head, True)]
+    return {
+        layout.name_of(member): Without(tuple(name for name, owner in seats if owner is member))
+        for member in layout.MEMBERS
     }
-    for name, measure in DRIFTS.items():
-        for task in TASKS:
-            scenario = SCENARIOS[f"{name}_{task}"]()
-            loss = drift.losses(variant, data.from_scenario(name, scenario), seeds)
-            found[name.replace("_", " "), task] = drift.measure(scenario, task, loss)[measure]
+
+
+VARIANTS = {
+    WHOLE: Without(),
+    "gates, and all that needs them": Without(parameters={"experts": 0}),
+    "density (random routes)": Without(settings={("routing", "search"): routing.RANDOM}),
+    "hierarchy (flat search)": Without(settings={("routing", "search"): routing.FLAT}),
+    "KBE's error term": Without(settings={("routed", "error_weight"): 0}),
+    "stored concepts": Without(parameters={"concepts": 1}),
+    **_each_member(),
+}
+
+
+def returning_concept(task: str, build: cases.Build, seed: int) -> float:
+    """The error just after a concept returns, over the noise floor."""
+    scenario = scenarios.recurring(task, seed=seed)  # type: ignore[arg-type]
+    predictions = build(task, seed).replay(scenario.X, scenario.y)
+    found = drift.measure(scenario, task, scoring.residuals(task, scenario.y, predictions) ** 2)
+    return 1 + found[drift.EXCESS] / found["noise floor"]
+
+
+HAZARDS = {
+    "sorted by class": [cases.sorted_by_class],
+    **{
+        title: [partial(case, task) for task in TASKS]
+        for title, case in {
+            "sorted by a feature": cases.sorted_by_feature,
+            "region back": cases.returning_region,
+            "local drift": cases.local_drift,
+            "concept back": returning_concept,
+        }.items()
+    },
+}
+
+
+def errors(variant: Without, suite: list[data.Stream], timed: list[field.Stream]) -> pd.Series:
+    """By kind of stream, and stream."""
+    found = {}
     for stream in suite:
-        found["time", stream.name] = variant.seconds(stream[:5000])
+        predictions = variant.build(stream.task, 1).replay(stream.X, stream.y)
+        found[stream.task, stream.name] = cases.error(stream.task, predictions, stream.y)
+    for table in timed:
+        predictions = ours.replay(table, variant.applied_to(ours.build(table)))
+        found[table.kind, table.name] = table.loss(predictions)
     return pd.Series(found)
 
 
-def main(argv: list[str] | None = None) -> None:
-    args = command.parser(__doc__, "streams", "seeds").parse_args(argv)
-    suite = data.suite(args.shared, args.streams)
-    results = {name: measures(variant, suite, args.seeds) for name, variant in VARIANTS.items()}
-    whole, rows = results.pop("nothing"), []
-    for name, found in results.items():
+def hazards(variant: Without, draws: int) -> dict[str, float]:
+    return {
+        title: np.mean([case(variant.build, seed) for case in both for seed in range(draws)])
+        for title, both in HAZARDS.items()
+    }
+
+
+def ablate(args: Namespace) -> None:
+    suite = [s for s in data.suite(args.shared) if not args.streams or s.name in args.streams]
+    timed = [
+        stream
+        for stream in field.load(args.shared)
+        if (stream.name in args.streams if args.streams else len(stream) <= MOST_ROWS)
+    ]
+    whole, rows = errors(VARIANTS[WHOLE], suite, timed), []
+    for name in dict.fromkeys([WHOLE, *args.without]):
+        found = whole if name == WHOLE else errors(VARIANTS[name], suite, timed)
         ratios = found.combine(whole, scoring.error_ratio)
-        means = ratios.groupby(level=0, sort=False).agg(scoring.mean_ratio)
-        on_suite = ratios[ratios.index.isin(TASKS, level=0)]
-        most = f"{on_suite.idxmax()[1]} {on_suite.max():.2f}"
-        rows.append({"without": name, **means.map("{:.3f}".format), "most on": most})
-    command.table("Over the whole model's: geometric means of ratios clipped to [1/4, 4]", rows)
+        means = ratios.groupby(level=0, sort=False).agg(scoring.mean_ratio).map("{:.3f}".format)
+        most = f"{ratios.idxmax()[1]} {ratios.max():.2f}" if ratios.max() > 1 else ""
+        costs = {
+            title: f"{cost:.2f}" for title, cost in hazards(VARIANTS[name], args.draws).items()
+        }
+        rows.append({"without": name, **means, "most on": most, **costs})
+    command.table("Without each part", rows)
+
+
+def main(argv: list[str] | None = None) -> None:
+    parser = command.parser(__doc__, "streams")
+    parser.add_argument("--without", nargs="+", choices=VARIANTS, default=VARIANTS, metavar="PART")
+    parser.add_argument("--draws", type=int, default=4, help="of each generated hazard")
+    ablate(parser.parse_args(argv))
 
 
 if __name__ == "__main__":

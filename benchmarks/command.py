@@ -27,7 +27,9 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 def parser(description: str | None, *options: str, data: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     if data:
-        parser.add_argument("shared", type=Path, help="the folder that has suite/ and originals/")
+        parser.add_argument(
+            "shared", type=Path, help="the folder that has suite/, field/ and originals/"
+        )
     else:
         parser.add_argument("shared", nargs="?", help="not read: these streams are generated")
     for option in options:
@@ -53,7 +55,7 @@ def over_seeds(measure: Callable[[Trial], float], seeds: int, **trial: Any) -> f
     return float(np.mean([measure(Trial(seed=seed, **trial)) for seed in range(1, seeds + 1)]))
 
 
-def table(title: str, rows: Iterable[Row]) -> pd.DataFrame:
+def table(title: str, rows: Iterable[Row] | pd.DataFrame) -> pd.DataFrame:
     """Print the rows as a Markdown table, and return them."""
     frame = pd.DataFrame(rows)
     if not frame.empty:
@@ -65,6 +67,10 @@ def table(title: str, rows: Iterable[Row]) -> pd.DataFrame:
 
 def verdict(target: str, met: bool, measured: str) -> None:
     print(f"- **{'Met' if met else 'Missed'}.** {target}: {measured}.", flush=True)
+
+
+def not_measured(what: str, why: str) -> None:
+    print(f"- **Not measured.** {what}: {why}.", flush=True)
 
 
 def at_most(target: str, value: float, limit: float) -> None:
@@ -80,6 +86,17 @@ def on_each(target: str, names: pd.Series, met: pd.Series) -> None:
 def mean_ratios(results: pd.DataFrame, limits: Mapping[str, float]) -> None:
     for task, ratios in results.groupby("task")["error ratio"]:
         at_most(f"Mean error ratio in {task}", scoring.mean_ratio(ratios), limits[task])
+
+
+def mean_speed_up(what: str, speed_ups: pd.Series, times: float) -> None:
+    mean = scoring.mean_ratio(speed_ups)
+    verdict(f"{what}, {times:g} times as fast in the mean", mean >= times, f"{mean:.2f}")
+
+
+def spread(speed_ups: pd.Series) -> Row:
+    """Of speed-ups that are indexed by stream."""
+    mean = scoring.mean_ratio(speed_ups)
+    return {"mean speed-up": mean, "least": speed_ups.min(), "least on": speed_ups.idxmin()}
 
 
 def _cell(value: Any) -> str:

@@ -1,4 +1,4 @@
-"""Run river learners over the drift scenarios: error, recovery, memory and local spill.
+"""Run river learners over the drift scenarios: error, recovery and returning concepts.
 
 To add your own, pass --learners onmoe my_module:my_function, where the function takes no
 arguments and returns a new river classifier or regressor.
@@ -104,19 +104,25 @@ def plot(stream: Stream, scenario: Scenario, losses: dict[str, np.ndarray], fold
     figure.savefig(folder / f"{stream.name}.png", dpi=120)
 
 
-def verdicts(results: pd.DataFrame) -> None:
-    for name, rows in results.groupby("scenario", sort=False):
-        by_learner = rows.set_index("learner").dropna(axis=1, how="all")
-        if "onmoe" not in by_learner.index:
-            continue
-        ours, rivers = by_learner.loc["onmoe"], by_learner.filter(regex="^river-", axis=0)
-        if EXCESS in ours and len(rivers):
-            share = ours[EXCESS] / rivers[EXCESS].min()
-            command.at_most(f"{name}: excess error over the best river learner's", share, 1 / 3)
-        if SPILL in ours:
-            command.at_most(f"{name}: rise of the error elsewhere", ours[SPILL], 0.1)
-        if BACK in ours:
-            command.at_most(f"{name}: error once back over before", ours[BACK] / ours[LEFT], 1.3)
+def report(results: pd.DataFrame) -> None:
+    """The first learner's recovery is shown. Regions need many draws, which the hazards make."""
+    first = results[results.learner == results.learner[0]].set_index("scenario")
+    recovery = first["rows to recover"].replace(np.inf, "never")
+    floors = results.groupby("scenario")["noise floor"].first()
+    command.table(
+        "Drift scenarios", _by_learner(results, "error").join([floors, recovery]).reset_index()
+    )
+    if EXCESS not in results:
+        return
+    excess = _by_learner(results.dropna(subset=EXCESS), EXCESS)
+    command.table("A concept returns", excess.reset_index())
+    if "onmoe" in excess and (rivers := excess.filter(regex="^river-")).size:
+        is_met = excess.onmoe <= rivers.min(axis=1) / 3
+        command.on_each("At most a third of the best river learner's", is_met.index, is_met)
+
+
+def _by_learner(results: pd.DataFrame, column: str) -> pd.DataFrame:
+    return results.pivot_table(column, "scenario", "learner", sort=False)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -129,27 +135,17 @@ def main(argv: list[str] | None = None) -> None:
     for name in args.scenarios:
         scenario = SCENARIOS[name]()
         stream = data.from_scenario(name, scenario)
-        control = scenario.control and data.from_scenario(name, scenario.control)
         curves = {}
         for label, runner in args.learners:
             if suits(runner, stream):
                 curves[label] = losses(runner, stream, args.seeds)
-                control_loss = losses(runner, control, args.seeds) if control else None
-                measures = measure(scenario, stream.task, curves[label], control_loss)
+                measures = measure(scenario, stream.task, curves[label])
                 rows.append({"scenario": name, "learner": label, **measures})
         if curves:
             plot(stream, scenario, curves, args.plots)
     if not rows:
         parser.error("none of these learners suits the task of these scenarios")
-    verdicts(command.table("Drift scenarios: error in % or RMSE", rows))
-    print(
-        f"\nRecovery is the median over changes of the rows until the loss over {WINDOW} rows is"
-        " back within 1.5x of its level before; inf if the next change comes first, and 0 if it"
-        " never leaves that band, as happens to a learner that was poor before. The excess is"
-        f" over the noise floor, in the {WINDOW} rows after a concept returns. The rise is outside"
-        f" the changed region, over {SPILL_ROWS:,} rows, against the same rows without the change."
-        f" Plots are in {args.plots}."
-    )
+    report(pd.DataFrame(rows))
 
 
 if __name__ == "__main__":

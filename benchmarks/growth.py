@@ -1,115 +1,147 @@
-"""How the cost of a row grows with experts, features, classes and rows."""
+"""How the cost of a row and the size of a model grow with the job."""
 
 from __future__ import annotations
 
-import pickle
-from argparse import Namespace
-from time import perf_counter
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from scipy import sparse
 
 import onmoe
-from benchmarks import command, data
-from benchmarks.rivals import ONMOE
-from onmoe.core.gates import routing
-from onmoe.model.summary import Tree
+from benchmarks import command, generated, timing
+
+CHUNK_ROWS = 100_000
+LEAST_ROWS = 200_000  # So that a small job is timed on a model that has grown too
+COST, MEMORY, ADDED = "µs a row", "model, MB", "bytes for each one more"
+Measured = tuple[Any, float]  # A model, and the seconds that a row cost it
 
 
-def microseconds(model: Any, X: Any, y: np.ndarray) -> float:
-    """The cost of the second half, once the model has grown."""
+def second_half(model: Any, X: Any, y: np.ndarray) -> Measured:
     half = len(y) // 2
     model.replay(X[:half], y[:half])
-    rest, start = X[half:], perf_counter()
-    model.replay(rest, y[half:])
-    return 1e6 * (perf_counter() - start) / (len(y) - half)
+    return model, timing.seconds(model.replay, X[half:], y[half:]) / (len(y) - half)
 
 
-def depths(tree: Tree) -> list[int]:
-    return [0] if isinstance(tree, int) else [d + 1 for child in tree for d in depths(child)]
+def keys(count: int) -> Measured:
+    """Three orders for each customer, on average."""
+    model = onmoe.MoERegressor(time="time", delay="1m", seed=1)
+    return second_half(model, *generated.orders(max(3 * count, LEAST_ROWS), count))
 
 
-def experts(args: Namespace) -> pd.DataFrame:
+def series(count: int) -> Measured:
+    """Six weeks of each, or more."""
+    model = onmoe.MoERegressor(time="time", series="shop", delay="7d", seed=1)
+    return second_half(model, *generated.sales(count, max(42, LEAST_ROWS // count)))
+
+
+def waiting(count: int) -> Measured:
+    """A prediction with an id, and a label. Only a random sample is labelled, once all wait."""
+    model, learned, predicting = onmoe.MoERegressor(time="time", seed=1), 20_000, 0.0
+    model.replay(*generated.orders(learned))
+    targets = []
+    for start in range(0, count, CHUNK_ROWS):
+        X, y = generated.orders(min(CHUNK_ROWS, count - start), first=learned + start)
+        predicting += timing.seconds(model.predict_many, X, ids=start + np.arange(len(y)))
+        targets.append(y)
+    ids = np.random.default_rng(0).choice(count, min(count, CHUNK_ROWS) // 2, replace=False)
+    labelling = timing.seconds(model.label_many, ids, np.concatenate(targets)[ids])
+    return model, predicting / count + labelling / len(ids)
+
+
+def classes(count: int, rows: int = 24_000) -> Measured:
+    """From 16 numbers, and a category that has 10,000 values."""
+    random = np.random.default_rng(0)
+    y, product = random.integers(count, size=rows), random.integers(10_000, size=rows)
+    X = pd.DataFrame(random.normal(random.normal(size=(count, 16))[y]))
+    return second_half(onmoe.MoEClassifier(seed=1), X.assign(product=generated.names(product)), y)
+
+
+def dense(count: int, rows: int = 8000) -> Measured:
+    random = np.random.default_rng(0)
+    X = random.normal(size=(rows, count))
+    y = X[:, :5].sum(axis=1) > random.logistic(size=rows)
+    return second_half(onmoe.MoEClassifier(seed=1), X, y)
+
+
+def words(count: int, rows: int = 40_000) -> Measured:
+    """Each row has 50 of them."""
+    random = np.random.default_rng(0)
+    present = random.integers(count, size=(rows, 50))
+    X = sparse.csr_array((np.ones(present.size), present.ravel(), 50 * np.arange(rows + 1)))
+    y = random.normal(size=count)[present].sum(axis=1) > 0
+    return second_half(onmoe.MoEClassifier(seed=1), X.sign(), y)
+
+
+def experts(count: int, rows: int = 100_000) -> Measured:
+    """On 500 clusters, each of one class of ten."""
+    random = np.random.default_rng(0)
+    cluster = random.integers(500, size=rows)
+    X = random.normal(random.normal(size=(500, 8))[cluster], 0.2)
+    return second_half(onmoe.MoEClassifier(experts=count, seed=1), X, cluster % 10)
+
+
+class Job(NamedTuple):
+    title: str
+    run: Callable[[int], Measured]
+    sizes: tuple[int, ...]
+    widens_rows: bool = False  # Otherwise a larger job has more rows, each with as much to do
+
+
+JOBS = {
+    "keys": Job("distinct IDs", keys, (100_000, 1_000_000)),
+    "series": Job("daily series", series, (100, 10_000, 100_000)),
+    "waiting": Job("waiting events", waiting, (1_000_000, 10_000_000)),
+    "classes": Job("classes", classes, (100, 1000), widens_rows=True),
+    "dense": Job("dense features", dense, (100, 1000), widens_rows=True),
+    "words": Job("sparse features", words, (10_000, 100_000)),
+    "experts": Job("experts allowed", experts, (16, 160), widens_rows=True),
+}
+
+
+def measure(job: Job, sizes: list[int]) -> pd.DataFrame:
     rows = []
-    for stream in data.suite(args.shared, ["covertype", "elec2", "fried"]):
-        for count in 4, 16, 64, 256:
-            model = ONMOE.build(stream, experts=count)
-            model.replay(stream.X, stream.y)
-            cost = microseconds(model, stream.X, stream.y)
-            routed = model.trace(stream.X[-5000:])["expert"]
-            model.engine.state["routing"]["search"] = routing.FLAT
-            agreement = np.mean(routed == model.trace(stream.X[-5000:])["expert"])
-            found = depths(model.summary().tree)
-            row = {"line": stream.name, "experts": len(found), "µs": cost}
-            flat = microseconds(model, stream.X[:10_000], stream.y[:10_000])
-            rows.append(row | {"flat µs": flat, "agrees": agreement, "depth": np.mean(found)})
-    results = command.table("Routed experts, on a second pass over the stream", rows)
-    cost = results.pivot(index="line", columns="experts", values="µs")
-    command.at_most("256 experts over 16", (cost[256] / cost[16]).max(), 3)
-    command.at_most("Rows routed otherwise than by a flat search", 1 - results.agrees.min(), 0.05)
-    command.at_most("Mean depth over log2(n)", (results.depth / np.log2(results.experts)).max(), 2)
-    return results
+    for size in sizes:
+        model, seconds = job.run(size)
+        megabytes = model.engine.state.bytes / 1e6
+        rows.append({"job": job.title, "size": size, COST: 1e6 * seconds, MEMORY: megabytes})
+    found = pd.DataFrame(rows)
+    return found.assign(**{ADDED: 1e6 * found[MEMORY].diff() / found["size"].diff()})
 
 
-def _both(name: str, size: int, X: Any, y: np.ndarray) -> list[command.Row]:
-    models = {"default": onmoe.MoEClassifier(seed=1), "fast": onmoe.MoEClassifier.fast(seed=1)}
-    return [{"line": k, name: size, "µs": microseconds(m, X, y)} for k, m in models.items()]
-
-
-def dense(_: Namespace) -> pd.DataFrame:
-    rows, random = [], np.random.default_rng(0)
-    for width in 10, 100, 200, 500, 1000, 2000:
-        X = random.normal(size=(8000, width))
-        rows += _both("dense features", width, X, X[:, :5].sum(axis=1) > random.logistic(size=8000))
-    return command.table("Dense features", rows)
-
-
-def words(_: Namespace) -> pd.DataFrame:
-    rows, random, count = [], np.random.default_rng(0), 60_000
-    for width in 1000, 10_000, 100_000:
-        present = random.integers(width, size=(count, 50))
-        X = sparse.csr_array((np.ones(present.size), present.ravel(), 50 * np.arange(count + 1)))
-        y = random.normal(size=width)[present].sum(axis=1) > 0
-        rows += _both("possible features, 50 a row", width, X.sign(), y)
-    return command.table("Sparse features, all equally likely", rows)
-
-
-def classes(_: Namespace) -> pd.DataFrame:
-    rows, random = [], np.random.default_rng(0)
-    for count in 2, 10, 20, 50, 200:
-        y = random.integers(count, size=20_000)
-        rows += _both("classes", count, random.normal(random.normal(size=(count, 16))[y]), y)
-    return command.table("Classes, with 16 features", rows)
-
-
-def length(args: Namespace) -> pd.DataFrame:
-    (stream,) = data.suite(args.shared, ["elec2"])
-    X, y = np.resize(stream.X.to_numpy(), (10**6, 8)), np.resize(stream.y, 10**6)
-    model, rows = onmoe.MoEClassifier(seed=1), []
-    for millions in range(1, 11):
-        row = {"line": "elec2, repeated", "million rows": millions}
-        rows.append(row | {"µs": microseconds(model, X, y), "kB": len(pickle.dumps(model)) / 1e3})
-    return command.table("Rows", rows)
+def verdicts(results: dict[str, pd.DataFrame]) -> None:
+    titles = pd.Series({name: JOBS[name].title for name in results})
+    most_cost = pd.Series({name: 10 if JOBS[name].widens_rows else 2 for name in results})
+    cost, memory = (
+        pd.Series(
+            {name: job[column].iloc[-1] / job[column].iloc[-2] for name, job in results.items()}
+        )
+        for column in (COST, MEMORY)
+    )
+    command.on_each("At most ten times the memory", titles, memory <= 10)
+    target = "At most twice a row's cost, or ten times if each row has more to do"
+    command.on_each(target, titles, cost <= most_cost)
+    if "series" in results:
+        few, many = results["series"].iloc[0], results["series"].iloc[-1]
+        command.at_most("Bytes for a series", many[ADDED], 2000)
+        target = f"A row's cost with {many['size']:,} series over that with {few['size']:,}"
+        command.at_most(target, many[COST] / few[COST], 2)
+    if "waiting" in results:
+        command.at_most("Bytes for a waiting event", results["waiting"][ADDED].iloc[-1], 300)
 
 
 def main(argv: list[str] | None = None) -> None:
-    args = command.parser(__doc__, "plots").parse_args(argv)
-    figure = Figure(figsize=(14, 3), layout="constrained")
-    sections = experts, dense, words, classes, length
-    for axes, section in zip(figure.subplots(1, len(sections)), sections, strict=True):
-        results = section(args)
-        size = results.columns[1]
-        for name, line in results.groupby("line"):
-            axes.plot(line[size], line["µs"], "o-", label=name, markersize=4)
-        axes.set(xlabel=size, ylabel="µs a row", ylim=(0, None))
-        if section in (experts, words):
-            axes.set_xscale("log")
-        axes.legend(frameon=False)
-    args.plots.mkdir(parents=True, exist_ok=True)
-    figure.savefig(args.plots / "growth.png", dpi=110)
+    parser = command.parser(__doc__, data=False)
+    parser.add_argument("--only", nargs="+", choices=JOBS, default=JOBS, help="the jobs to run")
+    parser.add_argument("--shrink", type=int, default=1, help="divides every size")
+    args = parser.parse_args(argv)
+    results = {
+        name: measure(JOBS[name], [max(2, size // args.shrink) for size in JOBS[name].sizes])
+        for name in args.only
+    }
+    command.table("Ten times the job", pd.concat(results.values()))
+    verdicts(results)
 
 
 if __name__ == "__main__":

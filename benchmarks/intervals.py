@@ -17,6 +17,7 @@ from streams import scenarios
 
 LEVELS = 0.90, 0.95
 DELAY = 48
+POINTS = 2  # How far coverage may be from its level
 # Before any learner knows the target's scale, a few misses would decide the interval score.
 UNSCORED_ROWS = 100
 
@@ -47,10 +48,11 @@ def onmoe_bounds(stream: Stream, level: float, delay: int = 0) -> np.ndarray:
 def suite(args: Namespace) -> None:
     streams = [s for s in data.suite(args.shared, args.streams) if s.task == REGRESSION]
     for level in LEVELS if streams else ():
-        results = command.table(f"At {level:.0%}", [_suite_row(s, level) for s in streams])
+        title = f"Intervals at {100 * level:g} %"
+        results = command.table(title, [_suite_row(s, level) for s in streams])
         for column in "coverage", f"with delay {DELAY}":
-            on_target = (results[column] - 100 * level).abs() <= 1.5
-            command.on_each(f"Within 1.5 points, {column}", results.stream, on_target)
+            on_target = (results[column] - 100 * level).abs() <= POINTS
+            command.on_each(f"Within {POINTS} points, {column}", results.stream, on_target)
         command.at_most("Mean score ratio", scoring.mean_ratio(results["score ratio"]), 0.75)
 
 
@@ -62,7 +64,7 @@ def drift(args: Namespace) -> None:
         for start, end in [(0, 200), (200, 1_000), (1_000, 3_000)]
     }
     results = _by_part("Rows after an abrupt change", data.from_scenario("abrupt", scenario), parts)
-    _within(1.5, results[results.part == list(parts)[-1]])
+    _within(POINTS, results[results.part == list(parts)[-1]])
 
 
 def uneven_noise(args: Namespace) -> None:

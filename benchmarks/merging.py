@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -17,11 +18,14 @@ import psutil
 import onmoe
 import onmoe.dask
 from benchmarks import command, data, papers_local
+from benchmarks.field import data as field
+from benchmarks.field import ours
 from streams import partition
 
 Table = tuple[np.ndarray, np.ndarray]
 COVERTYPE_CUTS = 0, 5, 9  # elevation, and the distances to a road and to a fire point
 COVERTYPE_TEST_ROWS = 20_000
+SERIES_TABLES = "beijing_pm25", "groceries", "pjm_load"  # Long enough to be split
 
 
 def trained(X: np.ndarray, y: np.ndarray, seed: int) -> Any:
@@ -119,7 +123,24 @@ def large(args: argparse.Namespace) -> None:
         {"partitions": name} | compare(table, owners, 1, COVERTYPE_TEST_ROWS, shuffle)
         for name, (owners, shuffle) in cases.items()
     ]
-    command.table(f"Accuracy on all {len(y):,} rows of covertype", rows)
+    results = command.table(f"Accuracy on all {len(y):,} rows of covertype", rows)
+    is_level = results.merged >= results.averaged
+    command.on_each("No worse than averaged predictions", results.partitions, is_level)
+
+
+def series(args: argparse.Namespace) -> None:
+    """Dask's model of a table that it splits by series, in a backtest of the last rows."""
+    rows = []
+    for stream in field.load(args.shared, SERIES_TABLES):
+        is_past = (stream.X.time <= stream.X.time.quantile(0.975)).to_numpy()
+        past, future = stream[np.flatnonzero(is_past)], stream[np.flatnonzero(~is_past)]
+        frame = dd.from_pandas(past.X.assign(target=past.y), npartitions=4)
+        with dask.config.set(scheduler="synchronous"):
+            models = ours.trained(past), onmoe.dask.fit(ours.build(past), frame, "target")
+        one, split = (_score(ours.replay(future, m), future.y.astype(float)) for m in models)
+        rows.append({"table": stream.name, "one model": one, "Dask": split, "ratio": split / one})
+    results = command.table("RMSE of tables that are split by series", rows)
+    command.on_each("Within 2 % of one model's", results.table, results.ratio <= 1.02)
 
 
 def _timed(work: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
@@ -212,7 +233,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = command.parser(__doc__, "seeds")
     parser.add_argument("--copies", type=int, default=10, help="of covertype, for `workers`")
     parser.add_argument("--rows", type=int, help="of each copy; by default all")
-    sections = {"accuracy": accuracy, "large": large, "cost": cost, "workers": workers}
+    sections = {s.__name__: s for s in (accuracy, large, series, cost, workers)}
     command.run_sections(parser, sections, argv)
 
 

@@ -19,7 +19,7 @@ from benchmarks.data import REGRESSION, Stream
 from benchmarks.runner import PLAIN, Runner, Trial, Unavailable
 
 CAPYMOA = "0.15.1"
-WARM_UP_SECONDS = 8
+WARM_UP_SECONDS, WARM_UP_ROWS = 8, 2000
 
 
 @dataclass
@@ -46,7 +46,7 @@ class Moa(Runner):
         # Java needs some seconds of work before it has compiled a learner's code.
         deadline = perf_counter() + WARM_UP_SECONDS
         while not self._is_warm and perf_counter() < deadline:
-            self.seconds(self.prepare(stream))
+            self.seconds(self.prepare(stream[:WARM_UP_ROWS]))
         self._is_warm = True
         return super().microseconds(stream)
 

@@ -5,14 +5,14 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from time import perf_counter
+from time import process_time
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import river
 
-from benchmarks import scoring
+from benchmarks import scoring, timing
 from benchmarks.cache import cached
 from benchmarks.data import CLASSIFICATION, TASKS, Stream
 
@@ -40,7 +40,7 @@ class Runner(abc.ABC):
 
     @abc.abstractmethod
     def run(self, stream: Stream, trial: Trial = PLAIN) -> tuple[Any, float]:
-        """A fresh model's predictions on a prepared stream, and the seconds that they took."""
+        """A fresh model's predictions on a prepared stream, and the CPU seconds that they took."""
 
     def prepare(self, stream: Stream) -> Stream:
         """The stream in the form that `run` takes. This work is not timed."""
@@ -68,10 +68,7 @@ class Runner(abc.ABC):
         """The cost of a row, warmed up: the best of up to three runs, if they are short."""
         stream = self.prepare(stream)
         self.seconds(stream[:WARM_UP_ROWS])
-        seconds: list[float] = []
-        while len(seconds) < 3 and sum(seconds) < 0.3:
-            seconds.append(self.seconds(stream))
-        return 1e6 * min(seconds) / len(stream)
+        return 1e6 * timing.best(lambda: self.seconds(stream)) / len(stream)
 
     def _remembered(
         self, stream: Stream, question: str, compute: Callable[[], np.ndarray]
@@ -94,7 +91,7 @@ class RowLoop(Runner):
         model = self.build(stream, trial)
         predict, learn = getattr(model, method), model.learn_one
         rows, y = stream.dicts(), stream.y.tolist()
-        start = perf_counter()
+        start = process_time()
         if trial.frozen_at is not None:
             for x, target in zip(rows[: trial.frozen_at], y, strict=False):
                 learn(x, target)
@@ -104,7 +101,7 @@ class RowLoop(Runner):
             for x, labelled, target in zip(rows[trial.delay :], rows, y, strict=False):
                 predictions.append(predict(x))
                 learn(labelled, target)
-        return predictions, perf_counter() - start
+        return predictions, process_time() - start
 
     def likelihoods(self, stream: Stream, trial: Trial = PLAIN) -> np.ndarray:
         """The probability given to each row's true label."""
@@ -145,14 +142,14 @@ class Replay(Runner):
 
     def run(self, stream: Stream, trial: Trial = PLAIN) -> tuple[Any, float]:
         model = self.build(stream, trial)
-        start = perf_counter()
+        start = process_time()
         if trial.frozen_at is not None:
             seen = stream[: trial.frozen_at]
             model.learn_many(seen.X, seen.y)
             predictions = model.predict_many(stream[trial.frozen_at :].X)
         else:
             predictions = model.replay(stream.X, stream.y)
-        return predictions, perf_counter() - start
+        return predictions, process_time() - start
 
     def likelihoods(self, stream: Stream, trial: Trial = PLAIN) -> np.ndarray:
         model = self.build(stream, trial)

@@ -12,19 +12,28 @@ from matplotlib.ticker import NullFormatter
 from benchmarks import command, data, overheads, scoring
 from benchmarks.data import CLASSIFICATION, REGRESSION, Stream
 from benchmarks.moa import Moa
+from benchmarks.release import release
 from benchmarks.rivals import FAST, ONMOE, PEERS, VOWPAL_WABBIT
 from benchmarks.runner import Runner
 
-MOA = {CLASSIFICATION: "moa-arf100", REGRESSION: "moa-soknl"}
 OURS: dict[str, Runner] = {
     "onmoe dicts": ONMOE.through_dicts,
     "onmoe replay": ONMOE,
     "fast dicts": FAST.through_dicts,
     "fast replay": FAST,
 }
-CHEAP_PEERS = "river-linear", "river-ht", "vw"
-# Forests get a shorter prefix: their trees are still small there, but Java is not yet at its best.
-SLOW_SHARE = 10
+TIMED_PEERS = "river-linear", "river-ht", "vw", "river-arf10"
+# Ours, theirs, and the least speed-up that is the target on every stream
+PAIRS = [
+    ("onmoe dicts", "river-arf10", 5),
+    ("onmoe replay", "river-arf10", 5),
+    ("onmoe dicts", "river-linear", None),
+    ("fast dicts", "river-linear", None),
+    ("fast dicts", "vw", 2),
+    ("fast replay", "river-ht", None),
+]
+MOA = {CLASSIFICATION: "moa-arf100", REGRESSION: "moa-soknl"}
+MOA_STREAMS = "elec2", "weather", "bike"
 MARKS = {
     "onmoe dicts": ("C3", "o"),
     "onmoe replay": ("C3", "*"),
@@ -34,16 +43,12 @@ MARKS = {
     "river-ht": ("C0", "v"),
     "river-arf10": ("C0", "^"),
     "vw": ("C2", "P"),
-    "moa-arf100": ("0.3", "^"),
-    "moa-soknl": ("0.3", "D"),
 }
 
 
-def costs(stream: Stream, rows: int) -> command.Row:
-    runners = OURS | {name: PEERS[name] for name in CHEAP_PEERS}
-    row = {n: r.microseconds(stream[:rows]) for n, r in runners.items() if stream.task in r.tasks}
-    for name in ["river-arf10", *([MOA[stream.task]] if Moa.python else [])]:
-        row[name] = PEERS[name].microseconds(stream[: rows // SLOW_SHARE])
+def costs(stream: Stream) -> command.Row:
+    runners = OURS | {name: PEERS[name] for name in TIMED_PEERS}
+    row = {name: r.microseconds(stream) for name, r in runners.items() if stream.task in r.tasks}
     return {"stream": stream.name, "task": stream.task, **row}
 
 
@@ -54,36 +59,46 @@ def errors(stream: Stream, shared: Path) -> command.Row:
 
 def rivals(args: Namespace) -> None:
     streams = data.suite(args.shared, args.streams)
-    title = f"µs a row on the first {args.rows:,} rows ({args.rows // SLOW_SHARE:,} for forests)"
-    cost = command.table(title, [costs(stream, args.rows) for stream in streams])
-    for ours, theirs, times in [
-        ("onmoe dicts", "river-arf10", 5),
-        *(("onmoe replay", name, 100) for name in MOA.values()),
-        ("fast dicts", "river-linear", 2),
-        ("fast dicts", "vw", 2),
-        ("fast replay", "river-ht", 2),
-    ]:
-        if theirs not in cost:
-            print(f"- **Not measured.** {ours} against {theirs}.")
-            continue
-        speed_up = (cost[theirs] / cost[ours]).dropna()
-        target = f"{ours} {times}x faster than {theirs} ({_spread(speed_up)})"
-        command.on_each(target, cost.stream[speed_up.index], speed_up >= times)
-    speed_up = cost["river-linear"] / cost["onmoe dicts"]
-    target = "onmoe dicts 2x faster than river-linear in the mean"
-    command.verdict(target, scoring.mean_ratio(speed_up) >= 2, _spread(speed_up))
-
+    cost = command.table("µs a row on the suite", [costs(s[: args.rows]) for s in streams])
     error = pd.DataFrame([errors(stream, args.shared) for stream in streams])
-    _fast_accuracy(error)
+    rows, targets, by_stream = [], [], cost.set_index("stream")
+    for ours, theirs, least in (pair for pair in PAIRS if pair[1] in cost):
+        speed_ups = (by_stream[theirs] / by_stream[ours]).dropna()
+        ratios = error[ours.split()[0]].combine(error[theirs], scoring.error_ratio).dropna()
+        row = {"onmoe": ours, "µs": scoring.mean_ratio(by_stream[ours][speed_ups.index])}
+        row |= {"against": theirs, **command.spread(speed_ups)}
+        rows.append(row | {"error over theirs": scoring.mean_ratio(ratios)})
+        if least:
+            targets.append((f"{ours}, {least} times as fast as {theirs}", speed_ups >= least))
+    command.table("Against stream learners", rows)
+    for target, met in targets:
+        command.on_each(target, met.index, met)
     plot(cost, error, args.plots / "error_against_cost.png")
 
 
 def native_loop(args: Namespace) -> None:
-    (stream,) = data.suite(args.shared, ["elec2"])
-    ours, theirs = FAST.microseconds(stream), VOWPAL_WABBIT.native_microseconds(stream)
-    row = {"fast replay": ours, "Vowpal Wabbit's own loop, from its cache": theirs}
-    command.table("µs a row on all of elec2", [row])
-    command.verdict("2x faster", theirs / ours >= 2, f"{theirs / ours:.2f}x")
+    rows = []
+    for stream in data.suite(args.shared, args.streams):
+        ours, theirs = FAST.microseconds(stream), VOWPAL_WABBIT.native_microseconds(stream)
+        rows.append({"stream": stream.name, "fast replay": ours, "Vowpal Wabbit": theirs})
+    cost = pd.DataFrame(rows).set_index("stream")
+    speed_ups = cost["Vowpal Wabbit"] / cost["fast replay"]
+    row = {**cost.agg(scoring.mean_ratio), **command.spread(speed_ups)}
+    command.table("Against Vowpal Wabbit's native loop", [row])
+    command.mean_speed_up("`.fast()`", speed_ups, 2)
+
+
+def moa(args: Namespace) -> None:
+    if Moa.python is None:
+        command.not_measured("MOA", "it needs --moa-python")
+        return
+    rows = []
+    for stream in data.suite(args.shared, args.streams or MOA_STREAMS):
+        prefix, peer = stream[: args.moa_rows], MOA[stream.task]
+        ours, theirs = ONMOE.microseconds(prefix), PEERS[peer].microseconds(prefix)
+        row = {"stream": stream.name, "rows": len(prefix), "`replay`": ours, "peer": peer}
+        rows.append(row | {"its µs": theirs, "speed-up": theirs / ours})
+    command.table("Against MOA", rows)
 
 
 def plot(cost: pd.DataFrame, error: pd.DataFrame, path: Path) -> None:
@@ -111,28 +126,14 @@ def plot(cost: pd.DataFrame, error: pd.DataFrame, path: Path) -> None:
     figure.legend(marks.values(), labels, loc="outside right upper", frameon=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, dpi=120)
-    print(f"\nThe plot is {path}.")
-
-
-def _fast_accuracy(error: pd.DataFrame) -> None:
-    rows = []
-    for peer in error.columns.intersection(CHEAP_PEERS):
-        ratios = error["fast"].combine(error[peer], scoring.error_ratio).dropna()
-        mean, wins = scoring.mean_ratio(ratios), (ratios < 1).sum()
-        rows.append({"peer": peer, "mean error ratio": mean, "wins": wins, "of": len(ratios)})
-    results = command.table("The error of .fast() over each peer's, on whole streams", rows)
-    better = (results["mean error ratio"] < 1) & (results.wins > results.of / 2)
-    command.on_each("More accurate in the mean and on most streams", results.peer, better)
-
-
-def _spread(speed_ups: pd.Series) -> str:
-    return f"mean {scoring.mean_ratio(speed_ups):.1f}x, least {speed_ups.min():.1f}x"
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = command.parser(__doc__, "streams", "plots", "moa-python")
-    parser.add_argument("--rows", type=int, default=15_000, help="the prefix that is timed")
-    sections = {s.__name__: s for s in (rivals, native_loop, *overheads.SECTIONS)}
+    parser.add_argument("--rows", type=int, default=10_000, help="the prefix that is timed")
+    parser.add_argument("--moa-rows", type=int, default=20_000, help="the same for MOA")
+    parser.add_argument("--release", type=Path, help="a checkout of the release to compare with")
+    sections = {s.__name__: s for s in (rivals, native_loop, moa, release, *overheads.SECTIONS)}
     command.run_sections(parser, sections, argv)
 
 

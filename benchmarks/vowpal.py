@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
-from time import perf_counter
+from time import process_time
 from typing import Any
 
 import numpy as np
@@ -26,20 +26,20 @@ class VowpalWabbit(Runner):
             raise Unavailable("Vowpal Wabbit is only run test-then-train")
         lines, model = _lines(stream), _workspace(_options(stream))
         answers = []
-        start = perf_counter()
+        start = process_time()
         for line in lines:
             # One parse and one call: VW predicts a row before it learns from it.
             example = model.parse(line)
             model.learn(example)
             answers.append(example.get_prediction())
             model.finish_example(example)
-        seconds = perf_counter() - start
+        seconds = process_time() - start
         model.finish()
         if stream.task == REGRESSION:
             return answers, seconds
         return (np.array(answers) > 0 if _classes(stream) == 2 else np.array(answers) - 1), seconds
 
-    def native_microseconds(self, stream: Stream, passes: int = 20) -> float:
+    def native_microseconds(self, stream: Stream, passes: int = 10) -> float:
         """The cost of a row in VW's own loop over its binary cache, start-up subtracted."""
         stream = self.prepare(stream)
         with tempfile.TemporaryDirectory() as folder:
@@ -48,9 +48,9 @@ class VowpalWabbit(Runner):
             options = [*_options(stream), "--data", str(data), "--cache", "--holdout_off"]
 
             def seconds(passes: int) -> float:
-                start = perf_counter()
+                start = process_time()
                 _workspace([*options, "--passes", str(passes)]).finish()
-                return perf_counter() - start
+                return process_time() - start
 
             seconds(1)  # Writes the cache
             return 1e6 * (seconds(1 + passes) - seconds(1)) / (passes * len(stream))

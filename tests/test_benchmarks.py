@@ -1,14 +1,34 @@
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from river import conf, evaluate, linear_model, metrics
 from sklearn.metrics import log_loss
 
-from benchmarks import accuracy, cache, data, drift, intervals, scoring, soak, speed, suite
+from benchmarks import (
+    ablation,
+    accuracy,
+    cache,
+    calls,
+    command,
+    data,
+    drift,
+    growth,
+    intervals,
+    merging,
+    overheads,
+    scoring,
+    soak,
+    speed,
+    suite,
+)
 from benchmarks.data import CLASSIFICATION, REGRESSION
+from benchmarks.hazards import cases
 from benchmarks.rivals import FOREST, LINEAR, NO_CHANGE, ONMOE, PEERS
-from benchmarks.runner import PLAIN, RowLoop, Trial, Unavailable
+from benchmarks.runner import PLAIN, Replay, RowLoop, Runner, Trial, Unavailable
 from streams import scenarios
 
 
@@ -19,6 +39,10 @@ def empty_cache(tmp_path, monkeypatch):
 
 def stream_of(task, rows=600):
     return data.from_scenario("gradual", scenarios.gradual(task, rows))
+
+
+def verdicts(capsys):
+    return re.findall(r"^- \*\*(.*)\.\*\*", capsys.readouterr().out, re.MULTILINE)
 
 
 def pairs(stream):
@@ -134,7 +158,8 @@ def test_a_users_learner_runs_over_the_scenarios_that_suit_it(tmp_path, capsys):
     drift.main(
         ["--learners", "river.linear_model:LogisticRegression", "--plots", str(tmp_path), *chosen]
     )
-    assert "| local_classification | river.linear_model:" in capsys.readouterr().out
+    output = capsys.readouterr().out
+    assert "| scenario | river.linear_model:" in output and "| local_classification |" in output
     assert [path.name for path in tmp_path.glob("*.png")] == ["local_classification.png"]
 
 
@@ -146,8 +171,39 @@ def test_a_wrong_learner_is_named(name, capsys):
 
 
 def test_the_soak_finds_non_finite_state():
-    model = {"nested": [np.array([1, np.inf])], "records": np.full(2, np.nan, [("a", "f4")])}
-    assert soak.non_finite_numbers(model) == 3
+    model = ONMOE.build(stream_of(REGRESSION))
+    assert soak.non_finite_arrays(model) == 0
+    model.engine.state["student_weights"].flat[0] = np.nan
+    assert soak.non_finite_arrays(model) == 1
+
+
+def test_the_soak_never_brings_an_id_back_or_steps_back_in_time():
+    first, second = (soak.chunk(REGRESSION, 1000, number).X for number in (0, 1))
+    assert not set(first.visitor) & set(second.visitor)
+    assert pd.concat([first, second]).time.is_monotonic_increasing
+
+
+@pytest.mark.parametrize("task", data.TASKS)
+def test_an_ablated_model_has_lost_that_part_alone(task):
+    def seats(model):
+        return int(np.bitwise_or.reduce(model.engine.state["pool"]["seated"]))
+
+    whole = cases.default(task, 1)
+    assert seats(ablation.VARIANTS[ablation.WHOLE].build(task, 1)) == seats(whole)
+    assert (seats(whole) ^ seats(ablation.VARIANTS["trees"].build(task, 1))).bit_count() == 1
+    plain = ablation.VARIANTS["KBE's error term"].build(task, 1)
+    assert plain.engine.state["routed"]["error_weight"] == 0
+    assert whole.engine.state["routed"]["error_weight"] > 0
+
+
+def test_a_label_is_timed_on_events_that_wait(monkeypatch):
+    stream, accepted = stream_of(REGRESSION, rows=5), []
+    label = calls.Call(lambda *given: accepted.append(one(*given)), None)
+    one = calls.LABEL.one
+    monkeypatch.setattr(calls, "LABEL", label)
+    batches = [(x, y, id) for id, (x, y) in enumerate(pairs(stream))]
+    calls.microseconds(ONMOE.build(stream), label, batches, 1)
+    assert accepted and all(accepted)
 
 
 @pytest.mark.parametrize("task", data.TASKS)
@@ -161,21 +217,147 @@ def test_onmoe_scores_the_same_through_replay_and_dicts(task):
         assert np.allclose(ONMOE.likelihoods(stream), ONMOE.through_dicts.likelihoods(stream))
 
 
+def test_a_figure_that_is_missing_misses_its_target(capsys):
+    for value in 1, 1.001, np.nan:
+        command.at_most("A ratio", value, 1)
+    assert verdicts(capsys) == ["Met", "Missed", "Missed"]
+
+
+def residuals_of(size):
+    """Every learner of onmoe's is off by `size` on every row, and the rivals are as they are."""
+
+    def rig(monkeypatch):
+        real = Runner.residuals
+
+        def residuals(runner, stream, trial=PLAIN):
+            if isinstance(runner, Replay) or runner in suite.ROUTES.values():
+                return np.full(len(stream), size)
+            return real(runner, stream, trial)
+
+        monkeypatch.setattr(Runner, "residuals", residuals)
+
+    return rig
+
+
+def cost_of(microseconds):
+    """The rivals cost 10."""
+    return lambda monkeypatch: monkeypatch.setattr(
+        Runner,
+        "microseconds",
+        lambda runner, _: microseconds if runner in speed.OURS.values() else 10,
+    )
+
+
+def growth_as(power):
+    def job(size):
+        model = ONMOE.build(stream_of(REGRESSION, rows=10))
+        model.engine.state.bytes = 100 * size**power
+        return model, size ** (power - 1)
+
+    def rig(monkeypatch):
+        jobs = {name: usual._replace(run=job) for name, usual in growth.JOBS.items()}
+        monkeypatch.setattr(growth, "JOBS", jobs)
+
+    return rig
+
+
+def soak_with(step):
+    periods = pd.DataFrame(dict.fromkeys(soak.LEVEL, 1 + step * np.arange(3)) | {"faults": step})
+    return lambda monkeypatch: monkeypatch.setattr(
+        soak, "soak", lambda task, *_: periods.assign(task=task)
+    )
+
+
+def stalls_of(nanoseconds):
+    times = [1000] * 99 + [nanoseconds]
+
+    def rig(monkeypatch):
+        stream = stream_of(REGRESSION, rows=100)
+        monkeypatch.setattr(
+            overheads, "_streams", lambda _: [(stream, lambda: ONMOE.build(stream))]
+        )
+        monkeypatch.setattr(overheads, "_nanoseconds", lambda *_: times)
+
+    return rig
+
+
+def covering(share):
+    def bounds(stream, level, delay=0):
+        is_missed = np.arange(len(stream)) % 100 >= 100 * share(level)
+        return np.array([stream.y + is_missed, stream.y + 2])
+
+    return lambda monkeypatch: monkeypatch.setattr(intervals, "onmoe_bounds", bounds)
+
+
+def merged_at(accuracy):
+    def rig(monkeypatch):
+        table = pd.DataFrame(np.random.default_rng(0).random((64, 10))).assign(target=1)
+        monkeypatch.setattr(merging, "_covertype", lambda _: table)
+        monkeypatch.setattr(merging, "compare", lambda *_: {"averaged": 80, "merged": accuracy})
+
+    return rig
+
+
+@pytest.fixture
+def small_suite(tmp_path):
+    """One stream for each task, on which every peer has an error of 50."""
+    folder, peers = tmp_path / "suite", []
+    folder.mkdir()
+    for task, metric in zip(data.TASKS, ("accuracy", "rmse"), strict=True):
+        stream = stream_of(task, rows=200)
+        stream.X.assign(target=stream.y).to_csv(folder / f"{task}.csv.gz", index=False)
+        peers += [{"stream": task, "metric": metric, "learner": p, "score": 50} for p in PEERS]
+    pd.DataFrame(peers).to_csv(folder / "peers.csv", index=False)
+    return tmp_path
+
+
+@pytest.mark.parametrize("verdict", ["Met", "Missed"])
 @pytest.mark.parametrize(
-    ("script", "arguments", "verdicts"),
+    ("script", "arguments", "count", "good", "bad"),
     [
-        (suite, "--streams keystroke --seeds 1 --timed-rows 100", 3),
-        (accuracy, "--streams keystroke --seeds 1 --only log_loss no_labels", 2),
-        (speed, "--streams keystroke --rows 300 --only rivals sizes", 8),
-        (intervals, "--only uneven_noise", 1),
-        (soak, "--periods 3 --period-rows 1000", 8),
+        (suite, "", 5, residuals_of(0), residuals_of(100)),
+        (accuracy, "--only no_labels", 1, residuals_of(0), residuals_of(100)),
+        (
+            drift,
+            "--scenarios recurring_regression --learners onmoe river-linear",
+            1,
+            residuals_of(0),
+            residuals_of(100),
+        ),
+        (speed, "--only rivals", 3, cost_of(2), cost_of(6)),
+        (speed, "--only latency", 1, stalls_of(10_000), stalls_of(100_000)),
+        (growth, "", 5, growth_as(1), growth_as(2)),
+        (soak, "", 4, soak_with(0), soak_with(1)),
+        (intervals, "--only uneven_noise", 1, covering(float), covering(np.square)),
+        (merging, "--only large", 1, merged_at(80), merged_at(79.9)),
     ],
+    ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_commands_print_their_verdicts(script, arguments, verdicts, shared, capsys, monkeypatch):
-    if script is speed:
-        pytest.importorskip("vowpalwabbit")
-    monkeypatch.chdir(cache.FOLDER.parent)
-    script.main([str(shared), *arguments.split()])
-    output = capsys.readouterr().out
-    assert output.count("**Met.**") + output.count("**Missed.**") == verdicts
-    assert "nan" not in output
+def test_commands_print_their_verdicts(
+    script, arguments, count, good, bad, verdict, small_suite, capsys, monkeypatch
+):
+    (good if verdict == "Met" else bad)(monkeypatch)
+    monkeypatch.chdir(small_suite)
+    script.main([str(small_suite), *arguments.split()])
+    assert verdicts(capsys) == [verdict] * count
+
+
+@pytest.mark.parametrize(
+    ("script", "arguments", "title"),
+    [
+        (suite, "--seeds 1", "Mean error ratio by route"),
+        (speed, "--only release --release .", "Against the last release"),
+        (calls, "--rows 100 --only rows", "Calls on rows"),
+        (growth, "--shrink 1000 --only waiting classes", "Ten times the job"),
+        (soak, "--periods 3 --period-rows 1000", "A long run"),
+    ],
+    ids=["suite", "release", "calls", "growth", "soak"],
+)
+def test_commands_run_on_the_engine_and_print_the_manuals_tables(
+    script, arguments, title, small_suite, capsys, monkeypatch
+):
+    monkeypatch.chdir(Path(__file__).parents[1])
+    script.main([str(small_suite), *arguments.split()])
+    output, heading = capsys.readouterr().out, f"### {title}\n"
+    assert heading in output and "nan" not in output
+    assert heading in Path("docs/benchmarks.md").read_text()

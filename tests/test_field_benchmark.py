@@ -291,6 +291,15 @@ def test_the_live_loop_gives_every_label_once_and_when_it_is_due(field, stand_in
     assert sorted(model.labelled) == list(enumerate(stream.y))
 
 
+@pytest.mark.parametrize("name", ["card_fraud", "trips", "sales"])
+def test_onmoe_is_given_no_label_that_has_not_arrived(field, name):
+    stream = field[name]
+    row = len(stream) // 2
+    honest, changed = ours.replay(stream), ours.replay(with_other_labels_after(stream, row))
+    assert np.array_equal(honest[: row + 1], changed[: row + 1])
+    assert not np.array_equal(honest, changed)
+
+
 @pytest.mark.parametrize(("speed_up", "verdict"), [(9, "Met."), (1.5, "Missed.")])
 def test_speed_verdicts_follow_the_ratio(
     folder, plain_rivals, monkeypatch, capsys, speed_up, verdict
@@ -301,9 +310,9 @@ def test_speed_verdicts_follow_the_ratio(
     assert verdicts(capsys) == [verdict] * 4
 
 
-def test_speed_runs_the_real_rivals_and_caches_nothing(folder, stand_in, capsys):
+def test_speed_runs_the_real_rivals_and_caches_nothing(folder, capsys):
     pytest.importorskip("lightgbm")
     pytest.importorskip("vowpalwabbit")
     main([str(folder), "--only", "speed", "--streams", "trips"])
-    assert verdicts(capsys) == ["Met."] * 4  # The stand-in does next to no work
+    assert capsys.readouterr().out.count("| trips |") == 3
     assert not cache.FOLDER.exists()

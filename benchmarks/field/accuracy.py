@@ -18,22 +18,22 @@ FRAUD, DAILY_ERROR = "card_fraud", 0.25
 
 
 def events(args: Namespace) -> None:
-    replays = _against_peers(args, EVENTS, "Events: log loss or RMSE")
+    replays = _against_peers(args, EVENTS, "Events")
     for stream, predictions in replays.items():
         if stream.name == FRAUD:
             _rare_positives(stream, predictions, args.refits)
 
 
 def series(args: Namespace) -> None:
-    replays = _against_peers(args, SERIES, "Series: RMSE")
+    replays = _against_peers(args, SERIES, "Series")
     rows = [_against_statistical(*replay) for replay in replays.items()]
     if rows:
-        ratios = command.table("RMSE on the rows that statsforecast predicted", rows).ratio
+        ratios = command.table("Against statistical forecasts", rows).ratio
         target, mean = "Ahead of statsforecast in the mean", scoring.mean_ratio(ratios)
         if all(row["rows"] for row in rows):
             command.verdict(target, mean < 1, f"a ratio of {mean:.3f}")
         else:
-            rivals.not_measured(target, "it is absent")
+            command.not_measured(target, "it is absent")
 
 
 def peers(args: Namespace) -> None:
@@ -70,11 +70,11 @@ def _against_peers(args: Namespace, kind: str, title: str) -> dict[Stream, np.nd
     for refits, peer_losses in theirs.items():
         best = peer_losses.min(axis=1)
         losses[f"ratio {refits}"] = losses.onmoe.combine(best, scoring.error_ratio)
-    command.table(f"{title}, and onmoe's over the best peer's, by number of refits", losses)
+    command.table(title, losses)
     for refits, peer_losses in theirs.items():
         target, ratios = f"With {refits} refits, the", losses[f"ratio {refits}"]
         if peer_losses.isna().any(axis=None):
-            rivals.not_measured(f"{target} ratio to the best peer", "a peer is absent")
+            command.not_measured(f"{target} ratio to the best peer", "a peer is absent")
             continue
         command.at_most(f"{target} mean ratio", scoring.mean_ratio(ratios), MEAN_RATIO[kind])
         target = f"{target} ratio at most {WORST_RATIO}"
@@ -86,7 +86,7 @@ def _rare_positives(stream: Stream, predictions: np.ndarray, all_refits: Sequenc
     trees = {rival.name: rival.predictions(stream) for rival in map(rivals.lightgbm, all_refits)}
     mine = _ranking_and_calibration(stream, "onmoe", np.nan_to_num(predictions))
     theirs = [_ranking_and_calibration(stream, n, p) for n, p in trees.items() if p is not None]
-    command.table(f"{stream.name}: each day's mean probability against its rate", [mine, *theirs])
+    command.table("Rare positives", [mine, *theirs])
     for row in theirs:
         measured = f"{mine['PR-AUC']:.4f} against {row['PR-AUC']:.4f}"
         command.verdict(f"PR-AUC above {row['model']}'s", mine["PR-AUC"] > row["PR-AUC"], measured)

@@ -20,13 +20,11 @@ SHOWN_LEADS = 1, 2, 4, 8, 16, 32
 def totals(args: Namespace) -> None:
     tables = list(data.load(args.shared, args.streams, SERIES))
     if weekly := [s for s in tables if s.delay >= WEEK and s.step != "month"]:
-        title = f"Error in next week's total over all series, in %, at {CUT_OFFS} cut-offs"
-        results = command.table(title, map(_total_row, weekly))
+        results = command.table("Next week's total", map(_total_row, weekly))
         target = f"Next week's total within {100 * TOTAL_ERROR:g} % on average"
         command.on_each(target, results.stream, results["mean"] <= 100 * TOTAL_ERROR)
     if several_leads := [s for s in tables if Steps(s).horizon > 1]:
-        title = "RMSE by lead in steps, on the same rows at every lead"
-        results = command.table(title, map(_lead_row, several_leads))
+        results = command.table("RMSE by lead", map(_lead_row, several_leads))
         nearer_is_better = results["lead 1"] < results["at the horizon"]
         command.on_each(
             "Better one step ahead than at the horizon", results.stream, nearer_is_better

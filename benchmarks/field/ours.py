@@ -20,9 +20,10 @@ def build(stream: Stream) -> Any:
     return (MoEClassifier if stream.binary else MoERegressor)(time="time", seed=1, **settings)
 
 
-def replay(stream: Stream) -> np.ndarray:
+def replay(stream: Stream, model: Any = None) -> np.ndarray:
     """Each row's probability of 1, or its predicted target."""
-    model, late = build(stream), {"label_time": stream.label_time} if stream.delay is None else {}
+    model = build(stream) if model is None else model
+    late = {"label_time": stream.label_time} if stream.delay is None else {}
     if stream.binary:
         return np.asarray(model.replay_proba(stream.X, stream.y, **late)[1], float)
     return np.asarray(model.replay(stream.X, stream.y, **late), float)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import command, scoring
-from benchmarks.field import data, ours, rivals
+from benchmarks.field import data, ours
 from benchmarks.field.data import SERIES, Stream
 from benchmarks.field.rivals import LEVELS, LIGHTGBM_QUANTILES
 
@@ -24,14 +24,17 @@ def quantiles(args: Namespace) -> None:
         pinball.append(_pinball_row(stream, mine, theirs))
     if not pinball:
         return
-    gaps = command.table("Coverage in %, and its gap from the level in points", coverage)
+    gaps = command.table("Coverage by size of series", coverage)
+    worst = gaps.pivot(index="stream", columns="series", values="worst gap")[gaps.series.unique()]
+    theirs = gaps.groupby("stream")["LightGBM's"].max().rename("LightGBM's worst")
+    losses = pd.DataFrame(pinball).set_index("stream").join([worst, theirs]).reset_index()
+    command.table("Quantiles", losses)
     for part, rows in gaps.groupby("series", sort=False):
-        target = f"Every level within {GAP_POINTS} points, for {part} series"
+        target = f"Every level within {GAP_POINTS} points, {part}"
         command.on_each(target, rows.stream, rows["worst gap"] <= GAP_POINTS)
-    losses = command.table("Pinball loss, as a mean over the levels", pinball)
     target = "Pinball loss no worse than LightGBM's"
     if losses.LightGBM.isna().any():
-        rivals.not_measured(target, "it is absent")
+        command.not_measured(target, "it is absent")
     else:
         target += f" (mean ratio {scoring.mean_ratio(losses.ratio):.3f})"
         command.on_each(target, losses.stream, losses.ratio <= 1)
@@ -57,12 +60,12 @@ def parts(stream: Stream) -> dict[str, np.ndarray]:
     series = stream.groups(*stream.keys)[rows]
     by_size = pd.Series(stream.y[rows]).groupby(series).mean().sort_values(kind="stable").index
     if len(by_size) == 1:
-        return {"all": rows}
+        return {"all series": rows}
     tenth = max(1, len(by_size) // 10)
     return {
-        "all": rows,
-        "the smallest tenth of": rows[np.isin(series, by_size[:tenth])],
-        "the largest tenth of": rows[np.isin(series, by_size[-tenth:])],
+        "all series": rows,
+        "smallest tenth": rows[np.isin(series, by_size[:tenth])],
+        "largest tenth": rows[np.isin(series, by_size[-tenth:])],
     }
 
 
@@ -76,8 +79,9 @@ def _coverage_rows(
             below, up_to = (f"{100 * np.mean(covered):.1f}" for covered in (y < q, y <= q))
             row[str(level)] = f"{below if below == up_to else f'{below} to {up_to}'} ({gap:+.1f})"
         row["worst gap"] = np.abs(gaps).max()
-        if theirs is not None:
-            row["LightGBM's"] = np.abs(coverage_gaps(y, theirs[rows])).max()
+        row["LightGBM's"] = (
+            np.nan if theirs is None else np.abs(coverage_gaps(y, theirs[rows])).max()
+        )
         yield row
 
 

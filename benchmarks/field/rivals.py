@@ -10,7 +10,7 @@ from importlib.util import find_spec
 import numpy as np
 import pandas as pd
 
-from benchmarks import cache, data
+from benchmarks import cache, command, data
 from benchmarks.field import boosting, features, statistical, vowpal
 from benchmarks.field.data import EVENTS, Stream
 
@@ -42,16 +42,13 @@ class Rival:
         except ImportError:
             if self.installed:
                 raise
-            not_measured(f"{self.name} on {stream.name}", f"{self.package} is not installed")
+            what = f"{self.name} on {stream.name}"
+            command.not_measured(what, f"{self.package} is not installed")
             return None
 
     def loss(self, stream: Stream) -> float:
         predictions = self.predictions(stream)
         return np.nan if predictions is None else stream.loss(predictions)
-
-
-def not_measured(what: str, why: str) -> None:
-    print(f"- **Not measured.** {what}: {why}.", flush=True)
 
 
 def lightgbm(refits: int) -> Rival:

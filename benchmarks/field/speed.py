@@ -6,12 +6,11 @@ from argparse import Namespace
 from collections.abc import Callable
 from copy import deepcopy
 from functools import partial
-from time import process_time
 
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks import command, scoring
+from benchmarks import command, timing
 from benchmarks.field import boosting, data, ours, rivals, vowpal
 from benchmarks.field.data import EVENTS, Stream
 
@@ -23,24 +22,19 @@ def speed(args: Namespace) -> None:
     streams = list(data.load(args.shared, args.streams))
     prefixes = [stream[: args.rows] for stream in streams]
     events = [prefix for prefix in prefixes if prefix.kind == EVENTS]
-    trees, first = rivals.lightgbm(rivals.REFITS[0]), f"the first {args.rows:,} rows"
-    _compare("`replay` of whole frames", trees, streams, _replays, 8, least=3)
-    _compare(f"Dicts with `id=`, then `label`, on {first}", rivals.VOWPAL_WABBIT, events, _loops, 2)
-    _compare(f"One `predict_one`, after learning {first}", trees, prefixes, _single_rows, 5)
+    trees = rivals.lightgbm(rivals.REFITS[0])
+    _compare("Backtests", trees, streams, _replays, 8, least=3)
+    _compare("Live events", rivals.VOWPAL_WABBIT, events, _loops, 2)
+    _compare("One prediction", trees, prefixes, _single_rows, 5)
 
 
 def microseconds(prepare: Callable[[Stream], Job], stream: Stream) -> float:
     """A row's share of a job's CPU time: the best of up to three runs, if they are short."""
     # The warm-up spans the stream, since a short prefix may end before any label arrives.
     prepare(stream[:: 1 + len(stream) // WARM_UP_ROWS])()
-    seconds: list[float] = []
-    while len(seconds) < 3 and sum(seconds) < 1:
-        job = prepare(stream[:])  # A copy, so that no run finds the labels already sorted
-        with threadpool_limits(1):
-            start = process_time()
-            job()
-            seconds.append(process_time() - start)
-    return 1e6 * min(seconds) / len(stream)
+    with threadpool_limits(1):
+        # Each run gets a copy, so that none finds the labels already sorted.
+        return 1e6 * timing.best(lambda: timing.seconds(prepare(stream[:])), 1) / len(stream)
 
 
 def _compare(
@@ -52,17 +46,16 @@ def _compare(
     least: float | None = None,
 ) -> None:
     if not rival.installed:
-        rivals.not_measured(what, f"{rival.package} is not installed")
+        command.not_measured(what, f"{rival.package} is not installed")
     elif streams:
         rows = [
             {"stream": stream.name, "onmoe": mine, rival.name: theirs, "speed-up": theirs / mine}
             for stream, (mine, theirs) in zip(streams, map(costs, streams), strict=True)
         ]
-        results = command.table(f"{what}, in CPU µs a row", rows)
-        mean = scoring.mean_ratio(results["speed-up"])
-        command.verdict(f"{times}x faster in the mean", mean >= times, f"{mean:.2f}x")
+        results = command.table(what, rows)
+        command.mean_speed_up(what, results["speed-up"], times)
         if least:
-            command.on_each(f"{least}x faster", results.stream, results["speed-up"] >= least)
+            command.on_each(f"{least} times as fast", results.stream, results["speed-up"] >= least)
 
 
 def _replays(stream: Stream) -> tuple[float, float]:
