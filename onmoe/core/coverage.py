@@ -40,6 +40,7 @@ SETTINGS = {
     "fresh_share": 0.5,  # of the recent rows that it learns, as a student does
     "few_returns": 0.03,
     "unsorted_urgency": 0.1,
+    "feature_urgency": 1.0,  # if it is sorted by a feature, and not by class
     "young_rows": 20000.0,
     "old_urgency": 0.1,
 }
@@ -61,6 +62,11 @@ def _sigmoid(x: float) -> float:
 def _is_used(m: Handle) -> bool:
     """With a clock the order of the rows is real, and shuffled ones have none."""
     return m.memory.sampled > LEAST_ROWS and m.clock.column == 0 and not m.core.shuffled
+
+
+@inlined
+def _youth(m: Handle) -> float:
+    return max(min(1.0, m.coverage.young_rows / m.core.learned), m.coverage.old_urgency)
 
 
 @inlined
@@ -90,7 +96,7 @@ def of_inputs(m: Handle, is_next: bool) -> float:
     margin = held.blind_margin + (held.sorted_margin - held.blind_margin) * held.sortedness
     margin = held.next_margin if is_next else margin
     share = _sigmoid(held.sharpness * (inputs.dot(m, m.coverage_weights, NOW) + margin))
-    return share if is_next else share * (1 - held.distrust * held.sortedness * held.urgency)
+    return share if is_next else share * (1 - held.distrust * held.sortedness**2 * _youth(m))
 
 
 @kernel
@@ -122,7 +128,7 @@ def learn(m: Handle, _: int, target: float, weight: float) -> None:
     held.disorder = 1 - (1 - held.uncovered) * of_classes(m)
     by_feature = min(held.uncovered * 4, 1.0) ** 2 / (1 + (held.returns / held.few_returns) ** 4)
     held.sortedness = by_feature if m.runs.alternates else 1.0
-    youth = max(min(1.0, held.young_rows / learned), held.old_urgency)
+    youth = _youth(m) * (held.feature_urgency if m.runs.alternates else 1.0)
     held.urgency = max(held.sortedness * youth, held.unsorted_urgency * held.disorder)
 
 

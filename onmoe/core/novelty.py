@@ -1,10 +1,15 @@
 """How unlike the usual rows a row is, by the densities that the gates model anyway.
 
-    strangeness = log(1 + squared Mahalanobis distance to the nearest gate)
-                + log(1 + the same to the whole stream) + log(1 + (largest |z| / 4)^2)
+    strangeness = log(1 + squared Mahalanobis distance to the nearest gate) / 2
+                + log(1 + the same to the whole stream)
+                + log(1 + the view's mean square) + log(1 + (largest |z| / 4)^2)
+
+Anomalies that recur get a gate of their own, so the nearest gate counts for less than the stream.
 
 Novelty is its rank among the strangeness of rows at the time that they were learned.
 """
+
+import math
 
 from onmoe.core import chance
 from onmoe.core.encoding.inputs import NOW
@@ -46,7 +51,11 @@ def _strangeness(m: Handle) -> float:
             nearest, gaussian.measure(m.gates[routing.place(m.reached[i])], dims, view)[0]
         )
     overall, extreme = gaussian.measure(m.stream, dims, view)[0], m.encoded[NOW].extreme / 4
-    return first_lane(log((1 + nearest) * (1 + overall) * (1 + extreme * extreme)))
+    squares = 0.0
+    for d in range(dims):
+        squares += view[d] * view[d]
+    size = (1 + squares / max(dims, 1)) * (1 + extreme * extreme)
+    return first_lane(log(math.sqrt(1 + nearest) * (1 + overall) * size))
 
 
 @kernel
