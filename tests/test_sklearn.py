@@ -4,14 +4,14 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from onmoe.kernels.step import LEARN, PREDICT
 from scipy import sparse
 from sklearn.datasets import load_digits, make_friedman1, make_regression
 from sklearn.linear_model import RidgeCV
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import onmoe
-from onmoe import passes
+from onmoe.inputs import batches
+from onmoe.model import passes
 from onmoe.sklearn import MoEClassifier, MoERegressor
 
 QUICK = {"n_estimators": 2, "max_iter": 2, "random_state": 0}
@@ -40,14 +40,16 @@ def mixed(rows=400):
     return frame, np.where((frame.town == "oak") ^ (frame.day.dt.day_of_week > 3), "yes", "no")
 
 
-def test_lessons_teach_what_learn_many_does():
+def test_a_pass_teaches_what_learn_many_does():
     frame, y = mixed()
     y = (y == "yes") * 3.0
     ours, theirs = onmoe.MoERegressor(seed=1), onmoe.MoERegressor(seed=1)
-    lessons = passes.Lessons.of(frame, y)
-    passes.run(ours, LEARN, lessons)
+    for model in ours, theirs:
+        passes.prepare(model.engine, ())
+    examples = passes.Examples(batches.read(frame, ours.engine.reader), y, np.ones(len(y)))
+    passes.teach(ours.engine, examples, np.arange(len(y)))
     theirs.learn_many(frame, y)
-    assert (passes.run(ours, PREDICT, lessons)[:, 0] == theirs.predict_many(frame)).all()
+    assert (passes.predict(ours.engine, examples.rows)[:, 0] == theirs.predict_many(frame)).all()
 
 
 def test_raw_frames_of_either_library():
@@ -55,6 +57,17 @@ def test_raw_frames_of_either_library():
     model = MoEClassifier(**QUICK).fit(frame[:300], y[:300])
     assert model.score(frame[300:], y[300:]) > 0.95
     assert (model.predict_proba(pl.from_pandas(frame)) == model.predict_proba(frame)).all()
+
+
+@pytest.mark.parametrize("categorical", [None, ["customer"]])
+def test_numbered_ids_and_words_are_learned(categorical):
+    random = np.random.default_rng(0)
+    customer, mood = random.integers(100, size=3000), random.choice(["good", "bad"], 3000)
+    notes = [f"visit v{number} was {word}" for number, word in enumerate(mood)]
+    X = pd.DataFrame({"customer": customer, "note": notes})
+    y = random.normal(size=100)[customer] + (mood == "good") + random.normal(0, 0.3, 3000)
+    model = MoERegressor(**QUICK, categorical=categorical).fit(X[:2000], y[:2000])
+    assert np.std(model.predict(X[2000:]) - y[2000:]) < 0.4
 
 
 def test_the_container_does_not_change_a_prediction():
@@ -70,6 +83,13 @@ def test_the_container_does_not_change_a_prediction():
                 with pytest.warns(UserWarning, match="feature names"):
                     predicted = model.predict(asked)
             np.testing.assert_array_equal(predicted, model.predict(trained))
+
+
+@pytest.mark.parametrize("estimator", [MoEClassifier, MoERegressor])
+@pytest.mark.parametrize("name", ["time", "series", "delay", "timeout"])
+def test_what_needs_a_clock_is_refused_with_the_reason(estimator, name):
+    with pytest.raises(TypeError, match=f"{name}= needs rows in their order.*{estimator.__name__}"):
+        estimator(**{name: "day"})
 
 
 def test_rows_sorted_by_class():

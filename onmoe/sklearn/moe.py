@@ -27,7 +27,19 @@ def _whole(lowest: int, highest: int | None = None) -> Interval:
     return Interval(numbers.Integral, lowest, highest, closed="both" if highest else "left")
 
 
-class _MoE(BaseEstimator):
+class _Unordered:
+    """Says why a parameter of the streaming estimators is not taken, before Python refuses it."""
+
+    def __new__(cls, *_: Any, **parameters: Any) -> Self:
+        if timed := parameters.keys() & {"time", "series", "delay", "timeout", "timeout_label"}:
+            raise TypeError(
+                f"{min(timed)}= needs rows in their order, and onmoe.sklearn shuffles them; "
+                f"use onmoe.{cls.__name__}"
+            )
+        return super().__new__(cls)
+
+
+class _MoE(_Unordered, BaseEstimator):
     """Mixtures of experts, trained in shuffled epochs on raw features.
 
     Parameters
