@@ -13,9 +13,8 @@ from onmoe.estimators import check_mergeable, merge
 from onmoe.extras import need
 
 FAN_IN = 32  # the most models in one merge
-LEAST_SERIES_ROWS = (
-    100_000  # in a partition, for its members to be as good as all rows would make them
-)
+# In a partition, for its members to be as good as all rows would make them
+LEAST_SERIES_ROWS = 100_000
 _TURN = 1 << 16  # rows that are copied at once to shuffle a partition
 
 
@@ -28,10 +27,11 @@ def fit(model: Model, frame: Any, target: Hashable) -> Model:
     """
     check_mergeable(model)
     _check_frame(frame)
-    if target not in frame.columns:
-        raise ValueError(f"The frame has no column {target!r}; it has {list(frame.columns)[:20]}")
-    dask = need("dask", "dask")
-    if series := list(model.engine.settings.series_columns):
+    dask, series = need("dask", "dask"), list(model.engine.settings.series_columns)
+    for name in (target, model.time, *series) if series else (target,):
+        if name not in frame.columns:
+            raise ValueError(f"The frame has no column {name!r}; it has {list(frame.columns)[:20]}")
+    if series:
         count = min(max(len(frame) // LEAST_SERIES_ROWS, 1), frame.npartitions)
         frame = (
             frame.shuffle(on=series, npartitions=count)

@@ -11,6 +11,7 @@ import pytest
 import onmoe
 import onmoe.dask
 from onmoe.cli import main
+from tests.features.support import forecaster, long_table, rmse
 
 
 @pytest.fixture(scope="module")
@@ -65,13 +66,45 @@ def test_a_deep_tree_with_empty_partitions(monkeypatch):
     assert np.std(predicted - rows.y) < 0.2
 
 
+def test_series_are_split_and_learned_as_well_as_on_one_machine(client, monkeypatch):
+    monkeypatch.setattr(onmoe.dask, "LEAST_SERIES_ROWS", 15_000)
+    random, days, shops = np.random.default_rng(0), 127, 400
+    week = 1 + 0.4 * np.sin(2 * np.pi * (np.arange(days)[:, None] / 7 + random.random(shops)))
+    promoted = random.random((days, shops)) < 0.1
+    X, y = long_table(random.poisson(random.uniform(5, 20, shops) * week * (1 + promoted)))
+    X["promoted"], past = promoted.ravel(), slice((days - 7) * shops)
+    shuffled = X.assign(y=y)[past].sample(frac=1, random_state=0, ignore_index=True)
+    spread = onmoe.dask.fit(forecaster(), dd.from_pandas(shuffled, npartitions=6), "y")
+    single = forecaster()
+    single.learn_many(X[past], y[past])
+    assert (spread.n_rows, len(spread.forecast(1))) == (single.n_rows, shops)
+    ours, theirs = (rmse(m.predict_many(X[past.stop :]), y[past.stop :]) for m in (spread, single))
+    assert ours < 1.02 * theirs
+
+
+def test_dates_and_flags_that_dask_turns_to_text_mean_what_they_did(client):
+    random = np.random.default_rng(0)
+    days = pd.Series(
+        pd.Timestamp(2020, 1, 1) + pd.to_timedelta(random.integers(700, size=1500), "D")
+    )
+    X = pd.DataFrame({"day": days.dt.date, "flag": random.choice([True, False, None], 1500)})
+    y = days.dt.day_of_week + 5.0 * X.flag.eq(True)
+    frame = dd.from_pandas(X.assign(y=y), npartitions=2)
+    model = onmoe.dask.fit(onmoe.MoERegressor(seed=1), frame, "y")
+    assert rmse(model.predict_many(X), y) < 0.2
+    assert onmoe.dask.predict(model, frame).compute().equals(model.predict_many(X))
+
+
 def test_bad_arguments(client):
     rows, model = table(20), onmoe.MoEClassifier()
     frame = dd.from_pandas(rows, npartitions=2)
     for arguments, reason in [
         ((model, rows, "y"), "must be a Dask data frame"),
         ((model, frame, "z"), "no column 'z'"),
+        ((forecaster(), frame.assign(time=0), "a"), "no column 'shop'"),
         ((onmoe.MoEClassifier.fast(), frame, "y"), "no gates"),
+        ((onmoe.MoEClassifier(time="a"), frame, "y"), "depend on all rows in their order"),
+        ((onmoe.MoEClassifier(seed=-1), frame.assign(y=np.nan), "y"), "no row with a label"),
         ((model, frame.assign(y=np.nan), "y"), "no row with a label"),
         ((model, frame.assign(a=np.inf), "y"), "'a' is infinite"),
     ]:

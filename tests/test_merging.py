@@ -10,6 +10,7 @@ from river import linear_model
 import onmoe
 from onmoe import MoEClassifier, MoERegressor
 from onmoe.cli import main
+from tests.features.support import forecaster, long_table, rmse, seasonal
 
 
 def trained(kind, X, y, **parameters):
@@ -122,6 +123,58 @@ def test_one_trained_model_is_copied():
     assert (model.n_rows, onmoe.merge([MoERegressor(), MoERegressor()]).n_rows) == (100, 0)
 
 
+def test_a_model_in_which_events_wait_is_refused_until_they_have_labels():
+    models = [trained(MoERegressor, *plane(100, seed)) for seed in range(2)]
+    models[1].predict_one({"a": 1}, id=1)
+    with pytest.raises(ValueError, match=r"Model 2 of 2 .* events wait"):
+        onmoe.merge(models)
+    models[1].label(1, 0.5)
+    assert onmoe.merge(models).n_rows == 201
+
+
+def forecasters(parts):
+    models = [forecaster() for _ in parts]
+    for model, (X, y) in zip(models, parts, strict=True):
+        model.learn_many(X, y)
+    return models
+
+
+def test_series_that_were_learned_apart_are_joined(tmp_path):
+    days, shops = 150, 24
+    X, y = long_table(seasonal(days + 14, shops)[1])
+    past, week, later = np.split(np.arange(len(y)), [days * shops, (days + 7) * shops])
+    parts = [(X.iloc[rows], y[rows]) for rows in (past[0::2], past[1::2], past)]
+    *halves, single = forecasters(parts)
+    onmoe.merge(halves).save(tmp_path / "merged")
+    merged = onmoe.load(tmp_path / "merged")
+    assert merged.n_rows == single.n_rows
+    assert sorted(merged.forecast(1).shop) == sorted(X.shop.unique())
+    for rows in week, later:
+        ours, theirs = (rmse(m.predict_many(X.iloc[rows]), y[rows]) for m in (merged, single))
+        assert ours < 1.1 * theirs
+        for model in merged, single:
+            model.learn_many(X.iloc[rows], y[rows])
+
+
+def test_series_that_cannot_be_joined_say_why():
+    X, y = long_table(seasonal(40, 2)[1])
+    hourly = long_table(seasonal(40, 2)[1], "h")[0].replace({"shop": {"s0": "a", "s1": "b"}})
+    early, late, other = forecasters([(X[:40], y[:40]), (X[40:], y[40:]), (hourly, y)])
+    for models, reason in ([early, late], "share a series"), ([early, other], "different steps"):
+        with pytest.raises(ValueError, match=reason):
+            onmoe.merge(models)
+
+
+def test_ids_and_words_survive_a_merge():
+    random = np.random.default_rng(0)
+    customer, mood = random.integers(40, size=5000), random.choice(["good", "bad"], 5000)
+    notes = [f"visit v{number} was {word}" for number, word in enumerate(mood)]
+    X = pd.DataFrame({"customer": customer, "note": notes})
+    y = random.normal(size=40)[customer] + (mood == "good")
+    merged = onmoe.merge(trained(MoERegressor, X[k:4000:2], y[k:4000:2]) for k in range(2))
+    assert rmse(merged.predict_many(X[4000:]), y[4000:]) < 0.2 * y.std()
+
+
 CELLS = st.sampled_from([None, 0, 0, 1, 2.5, -1e12, 1e-300, 1e200, "x", "y", True])
 ROWS = st.lists(st.tuples(st.dictionaries(st.sampled_from("abc"), CELLS), st.integers(0, 3)))
 
@@ -150,6 +203,9 @@ def test_any_small_models_merge_into_one_that_loads(tmp_path_factory, kind, part
         ([MoERegressor(), MoERegressor.fast()], "Model 2 of 2 .* no gates"),
         ([linear_model.LinearRegression()], "LinearRegression; only"),
         ([MoERegressor(), MoERegressor(delay=3)], "differ in delay"),
+        ([MoERegressor(), MoERegressor(categorical="a")], "differ in categorical"),
+        ([MoEClassifier(time="t")] * 2, "histories depend on all rows in their order"),
+        ([forecaster(kind=MoEClassifier)] * 2, "no regressor with series="),
     ],
 )
 def test_refusals_say_why(models, reason):
