@@ -51,7 +51,7 @@ def test_effects_are_in_the_targets_units():
 
 def test_a_classifiers_effects_are_for_the_predicted_label():
     model, X = trained(onmoe.MoEClassifier)
-    x = X.iloc[0].to_dict() | {"price": 88, ("sensor", 1): -1, "town": "ash", "dose": 0}
+    x = X.iloc[0].to_dict() | {"price": 84, ("sensor", 1): -1, "town": "ash", "dose": 0}
     effects = model.explain_one(x)
     assert not model.predict_one(x)
     assert next(iter(effects)) == "price"

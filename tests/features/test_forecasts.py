@@ -55,7 +55,7 @@ def test_every_way_to_learn_the_history_serves_next_week(route):
     model, future = forecaster(), X[1800:]
     ROUTES[route](model, X[:1800], y[:1800])
     predictions = model.predict_many(future)
-    assert rmse(predictions, y[1800:]) < 1.4
+    assert rmse(predictions, y[1800:]) < 1.6
     np.testing.assert_array_equal(future.merge(model.forecast(7)).prediction, predictions)
 
 

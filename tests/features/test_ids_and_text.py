@@ -77,7 +77,7 @@ def test_text_is_as_good_as_a_bag_of_words(kind, words, length):
         rmse(kind(seed=1).replay(rows, y)[1500:], y[1500:])
         for rows in ([{"text": text} for text in texts], bags)
     )
-    assert as_text < 1.05 * as_bags  # another seed moves either by as much
+    assert as_text < 1.05 * as_bags  # they start from other weights
 
 
 def test_case_and_punctuation_do_not_change_a_word():
