@@ -40,7 +40,6 @@ SETTINGS = {
     "fresh_share": 0.5,  # of the recent rows that it learns, as a student does
     "few_returns": 0.03,
     "unsorted_urgency": 0.1,
-    "feature_urgency": 1.0,  # if it is sorted by a feature, and not by class
     "young_rows": 20000.0,
     "old_urgency": 0.1,
 }
@@ -128,8 +127,7 @@ def learn(m: Handle, _: int, target: float, weight: float) -> None:
     held.disorder = 1 - (1 - held.uncovered) * of_classes(m)
     by_feature = min(held.uncovered * 4, 1.0) ** 2 / (1 + (held.returns / held.few_returns) ** 4)
     held.sortedness = by_feature if m.runs.alternates else 1.0
-    youth = _youth(m) * (held.feature_urgency if m.runs.alternates else 1.0)
-    held.urgency = max(held.sortedness * youth, held.unsorted_urgency * held.disorder)
+    held.urgency = max(held.sortedness * _youth(m), held.unsorted_urgency * held.disorder)
 
 
 @kernel

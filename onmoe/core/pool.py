@@ -50,6 +50,9 @@ SETTINGS = {
     "long_term_pace": 0.6,
     "late_ridge": 1.0,
     "review_rows": 512,
+    "most_patience": 8.0,  # times as many rows, for rare targets
+    "patience": 0.3,  # of the waiting events, that are judged before a review
+    "clock_price": 0.003,  # on a clock, a hundredth of the loss is much
     "first_nap": 8,  # reviews
     "nap_growth": 3,
     "longest_nap": 128,
@@ -177,17 +180,25 @@ def _adapt_pace(m: Handle, pool: np.ndarray, agreement: float) -> float:
     return header[PACE]
 
 
+@inlined
+def is_review_due(m: Handle) -> bool:
+    """Rare targets say little a row, and waiting events have the votes of those who were awake."""
+    rows = m.pool.review_rows * min(m.head.sparseness(m), m.pool.most_patience)
+    return m.pool.reviewed >= rows + m.pool.patience * m.waiting.lengths[0]
+
+
 @kernel
 def review(m: Handle) -> None:
     """Wake those whose nap is over. A member that has twice not paid its way falls asleep."""
     held = m.pool
+    price = held.clock_price if m.clock.column else held.price
     for seat in range(m.members.SEATS):
         sleeper = m.sleepers[seat]
         if not is_awake(m, seat):
             sleeper.left -= 1
             if sleeper.left <= 0:
                 _set_awake(m, seat, True)
-        elif m.savings[seat] >= held.price * sleeper.cost * held.loss or sleeper.cost == 0:
+        elif m.savings[seat] >= price * sleeper.cost * held.loss or sleeper.cost == 0:
             sleeper.warnings = max(sleeper.warnings - 1, -held.credit)
             sleeper.nap = sleeper.nap * 3 // 4
         elif sleeper.warnings < 1:

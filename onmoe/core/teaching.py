@@ -107,7 +107,7 @@ def _teach(m: Handle, target: float, weight: float, is_late: bool) -> float:
     m.members.learn(m, z, weight)
     core.learned += 1
     m.head.reconsider(m, target)
-    if m.pool.reviewed >= m.pool.review_rows and not core.shuffled:
+    if pool.is_review_due(m) and not core.shuffled:
         pool.review(m)
     if (core.learned < 256 or core.learned % 64 == 0) and len(m.trials) and not core.shuffled:
         histories.declare_facts(m)

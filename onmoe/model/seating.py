@@ -7,6 +7,9 @@ from onmoe.core.gates.gaussian import MEAN
 from onmoe.core.parts import Arrays
 from onmoe.model.settings import Settings
 
+# On a clock, costly members without a first weight seldom earn one, and so start asleep.
+CHEAP, FIRST_NAP = 0.5, 4
+
 
 def seat(
     settings: Settings, a: Arrays, parts: Collection[layout.Part], fresh: Collection[layout.Part]
@@ -30,7 +33,15 @@ def seat(
             is_needed = context == pool.LONG_TERM or (context == pool.REGION_BACK and weight > 0)
             a.pool["sleepless"][context] |= (is_needed and settings.experts > 0) << place
         a.routing["seats"] |= (getattr(member, "NEEDS", None) == "experts") << place
-        a.sleepers["cost"][place] = getattr(member, "COST", 0.0)
+        a.sleepers["cost"][place] = cost = getattr(member, "COST", 0.0)
+        if settings.time is not None and not hasattr(member, "CLOCK_WEIGHT") and cost > CHEAP:
+            _start_asleep(a, place)
+
+
+def _start_asleep(a: Arrays, place: int) -> None:
+    a.pool["asleep"] |= 1 << place
+    a.sleepers["left"][place] = a.sleepers["nap"][place] = FIRST_NAP
+    a.pool_masks[:, place] = a.pool["sleepless"] >> place & 1
 
 
 def _first_weights(

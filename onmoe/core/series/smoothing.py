@@ -108,10 +108,8 @@ def seasons(m: Handle, s: int, state: np.ndarray, step: int) -> float:
 @inlined
 def _truth(totals: np.ndarray, season: int) -> float:
     prior = 0.02 * totals[VARIANCE] + 1e-30
-    return min(
-        max((totals[AGREEMENT + season] + 0.5 * prior) / (totals[STRENGTH + season] + prior), 0.0),
-        1.0,
-    )
+    agreement = totals[AGREEMENT + season] + 0.5 * prior * (season != LONG)
+    return min(max(agreement / (totals[STRENGTH + season] + prior), 0.0), 1.0)
 
 
 @inlined
