@@ -59,9 +59,8 @@ def test_a_change_of_inputs_is_named_and_dated(kind, column):
     assert most > 2 * second
 
 
-@pytest.mark.parametrize("slope", [-1])
-def test_a_change_of_the_relation_blames_no_input(kind, slope):
-    summary = summary_after(kind(seed=1), inputs(ROWS), np.where(IS_LATE, slope, 1))
+def test_a_reversed_relation_is_dated_and_blames_no_input(kind):
+    summary = summary_after(kind(seed=1), inputs(ROWS), np.where(IS_LATE, -1, 1))
     [alarm] = alarms(summary)
     assert alarm.kind == "relation changed"
     assert alarm.row == pytest.approx(CHANGE, abs=400)

@@ -59,12 +59,11 @@ def test_every_way_to_learn_the_history_serves_next_week(route):
     np.testing.assert_array_equal(future.merge(model.forecast(7)).prediction, predictions)
 
 
-@pytest.mark.parametrize("route", ["learn_many"])
-def test_nearer_leads_are_better_and_surer(route):
+def test_nearer_leads_are_better_and_surer():
     """In a random walk the last value is the best forecast, and its error grows with the lead."""
     walks = 500 + np.random.default_rng(1).normal(size=(150, 100)).cumsum(axis=0)
     model, truth = forecaster(), walks[120:]
-    getattr(model, route)(*long_table(walks[:120]))
+    model.learn_many(*long_table(walks[:120]))
     lower, forecast, upper = by_lead(model, 30)
     for lead in 0, 3, 6, 29:
         assert rmse(forecast[lead], truth[lead]) < 1.2 * rmse(walks[119], truth[lead])
@@ -92,6 +91,14 @@ def test_trend_and_season_go_on_past_the_horizon_with_wider_intervals(route):
     assert rmse(forecast[-7:], expected[-7:]) < 3.5
     assert (upper - lower)[-7:].mean() > 1.5 * (upper - lower)[:7].mean()
     assert np.mean((lower < values[200:]) & (values[200:] < upper)) > 0.85
+
+
+def test_one_series_with_no_delay_keeps_most_of_its_trend_sixty_steps_ahead():
+    expected, values = (each + 0.5 * np.arange(260)[:, None] for each in seasonal(260, 1))
+    X, y = long_table(values[:200])
+    model = onmoe.MoERegressor(time="time", seed=1)
+    model.learn_many(X[["time"]], y)
+    assert rmse(by_lead(model, 60)[1][-7:], expected[-7:]) < 10  # of a rise of 28
 
 
 @pytest.mark.parametrize(

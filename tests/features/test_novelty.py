@@ -54,16 +54,21 @@ def test_one_row_scores_as_in_a_batch_and_farther_is_more_novel(kind):
     assert (np.diff([0, *novelty, 1]) > 0).all()
 
 
+def half_space_scores(rows, seed):
+    model, scores = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=seed), []
+    for x in rows:
+        scores.append(model.score_one(x))
+        model.learn_one(x)
+    return scores
+
+
 def test_it_beats_half_space_trees_on_the_shuttle():
     """Both score each row and then learn it, and neither is told which rows are anomalies."""
     rows, is_anomaly = zip(*itertools.islice(datasets.Shuttle(), 5000), strict=True)
-    rival, scores = preprocessing.MinMaxScaler() | anomaly.HalfSpaceTrees(seed=1), []
-    for x in rows:
-        scores.append(rival.score_one(x))
-        rival.learn_one(x)
     novelty = onmoe.MoERegressor(seed=1).trace(pd.DataFrame(rows), np.zeros(5000))["novelty"]
-    ours, theirs = (roc_auc_score(is_anomaly[1000:], each[1000:]) for each in (novelty, scores))
-    assert ours > theirs > 0.8
+    rivals = [half_space_scores(rows, seed) for seed in (1, 2, 3)]
+    ours, *theirs = (roc_auc_score(is_anomaly[1000:], each[1000:]) for each in (novelty, *rivals))
+    assert ours > max(theirs) > 0.9
 
 
 def test_intervals_widen_for_novel_rows():
