@@ -124,11 +124,16 @@ def verdicts(results: dict[str, pd.DataFrame]) -> None:
     command.on_each(target, titles, cost <= most_cost)
     if "series" in results:
         few, many = results["series"].iloc[0], results["series"].iloc[-1]
-        command.at_most("Bytes for a series", many[ADDED], 2000)
+        _bytes_for_each(many, 2000)
         target = f"A row's cost with {many['size']:,} series over that with {few['size']:,}"
         command.at_most(target, many[COST] / few[COST], 2)
     if "waiting" in results:
-        command.at_most("Bytes for a waiting event", results["waiting"][ADDED].iloc[-1], 300)
+        _bytes_for_each(results["waiting"].iloc[-1], 300)
+
+
+def _bytes_for_each(row: pd.Series, limit: int) -> None:
+    target = f"The whole model's bytes for each of {row['size']:,} {row['job']}"
+    command.at_most(target, 1e6 * row[MEMORY] / row["size"], limit)
 
 
 def main(argv: list[str] | None = None) -> None:
