@@ -108,7 +108,8 @@ def test_the_answer_is_the_pooled_opinion(task):
 def test_the_weights_take_a_newton_step(task):
     for lesson in lessons(task):
         before, after = lesson.before, lesson.after
-        for context, weight in (NEXT, lesson.weight), (RECENT, lesson.run_weight):
+        blind_weight = lesson.weight * before.runs.weight  # by the run so far, not by this label
+        for context, weight in (NEXT, lesson.weight), (RECENT, blind_weight):
             pace = after.pools[context, HEADER, pool.PACE]
             assert_newton_step(before, after, context, lesson.target, weight, pace)
         assert (after.pools[[LATE, LONG_TERM], MEAN] == before.pools[[LATE, LONG_TERM], MEAN]).all()
