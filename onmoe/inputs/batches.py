@@ -163,10 +163,11 @@ class Table(Rows):
 
     def add_distinct(self, name: Hashable, distinct: Sequence[Any], codes: np.ndarray) -> None:
         """Add a column whose rows have these places among its distinct values."""
-        packed = [self._reader.cells(name, value) for value in distinct]
+        packed, key = self._reader.column_cells(name, distinct), self._reader.key(name)
         counts = np.fromiter(map(len, packed), np.int64, len(packed)) // CELL.itemsize
         check_width(counts.max(initial=0) + len(self._heads))
-        cells, first = np.frombuffer(b"".join(packed), CELL), len(self.offsets) - 1
+        cells, first = np.frombuffer(bytearray().join(packed), CELL), len(self.offsets) - 1
+        cells["key"][cells["key"] == 0] = key
         if (
             counts.max(initial=0) == 1
             and (cells[["key", "kind"]] == cells[["key", "kind"]][0]).all()
@@ -178,7 +179,7 @@ class Table(Rows):
             np.r_[self.cells, cells],
             np.r_[self.offsets, len(self.cells) + counts.cumsum()],
         )
-        return self._add(self._reader.key(name), LISTED, first + codes.astype(np.int64))
+        return self._add(key, LISTED, first + codes.astype(np.int64))
 
 
 def read(X: Any, reader: Reader) -> Rows:

@@ -26,8 +26,11 @@ TYPES = {
     "date": datetime.date,
     "datetime": datetime.datetime,
 }
-MEMOS = "keys", "texts", "names_only", "calendars", "read", "names"
-KNOWN = record(**dict.fromkeys([*TYPES, *MEMOS], "i8"))  # addresses of all those
+MEMOS = "keys", "texts", "names_only", "calendars", "names"
+CALLS = "cells", "text_cells", "name_cells"
+KNOWN = record(
+    **dict.fromkeys([*TYPES, *MEMOS, *CALLS], "i8"), time_key="i8"
+)  # addresses, and a key
 FIELDS = {
     "known": (KNOWN, 0),
     "cells": (CELL, 1),
@@ -66,6 +69,17 @@ def _copy(r: Handle, count: int, packed: int, key: int) -> int:
         count = _put(
             r, count, cpython.word_at(at) | key, cpython.float_at(at + 8), cpython.word_at(at + 16)
         )
+    return count
+
+
+@kernel
+def _copy_result(r: Handle, count: int, function: int, arguments: int, key: int) -> int:
+    """Call with the cursor's last so many of name and value, and add the cells that come back."""
+    packed = cpython.call(
+        function, int(np.int64(r.cursor.ctypes.data)) + 24 - 8 * arguments, arguments
+    )
+    count = _copy(r, count, packed, key)
+    cpython.release(packed)
     return count
 
 
@@ -110,16 +124,21 @@ def _read(r: Handle, x: int) -> int:
         name, value, before = cursor[1], cursor[2], count
         key, kind, place = _key(r, place, name), cpython.type_of(value), place + 1
         if key & 1:
-            found = (
-                cpython.dict_item(known.names_only, value) if key != 1 and kind == known.str else 0
-            )
-            count = _copy(r, count, found, key & ~1) if found else count
+            if key != 1 and kind == known.str:
+                found = cpython.dict_item(known.names_only, value)
+                if found:
+                    count = _copy(r, count, found, key & ~1)
+                else:
+                    count = _copy_result(r, count, known.name_cells, 1, key & ~1)
         elif kind in (known.float, known.float64, known.float32):
             number = cpython.as_float(value)
             count = count if math.isinf(number) else _put(r, count, key, number, NUMBER)
         elif kind == known.str:
             found = cpython.dict_item(known.texts, value)
-            count = _copy(r, count, found, key) if found else count
+            if found:
+                count = _copy(r, count, found, key)
+            elif key != known.time_key and not cpython.dict_item(known.calendars, name):
+                count = _copy_result(r, count, known.text_cells, 1, key)
         elif kind in (known.int, known.bool, known.int64):
             whole = cpython.as_integer(value, at + 24)
             is_exact = cursor[3] & 0xFFFFFFFF == 0 and -EXACT < whole < EXACT
@@ -132,8 +151,6 @@ def _read(r: Handle, x: int) -> int:
                 _read_moment(r, count, key, found, value, kind != known.date) if found else count
             )
         if count == before:
-            packed = cpython.call(known.read, int(at + 8), 2)
-            count = _copy(r, count, packed, 0)
-            cpython.release(packed)
+            count = _copy_result(r, count, known.cells, 2, 0)
     r.offsets[1] = count
     return DONE if count < len(r.cells) else NO_ROOM

@@ -18,6 +18,7 @@ from onmoe.core.batch import (
     SPARSE,
     SPELLING,
     WALL_CLOCK,
+    WORD,
 )
 from onmoe.errors import LimitError
 from onmoe.inputs import dicts, values
@@ -27,12 +28,20 @@ from onmoe.jit.handle import Table
 MOST_KEYS, MOST_TEXTS, LONGEST_TEXT = 1 << 18, 1 << 15, 100  # that are remembered
 MOST_NAMED = 1 << 13
 SPARSE_CELL = struct.pack("qdq", SPARSE, 0.0, SPELLING)
-_pack = struct.Struct("qdq").pack
+_pack, _unpack = struct.Struct("qdq").pack, struct.Struct("qdq").iter_unpack
 
 
 def check_width(count: int) -> None:
     if count > MAX_ROW:
         raise LimitError(f"A row has {count:,} values; the limit is {MAX_ROW:,}")
+
+
+def _remember(memo: dict[str, bytes], text: str, cells: bytes) -> bytes:
+    if len(text) <= LONGEST_TEXT:
+        if len(memo) >= MOST_TEXTS:
+            memo.clear()
+        memo[text] = cells
+    return cells
 
 
 class Reader:
@@ -57,6 +66,7 @@ class Reader:
         #: The cells of strings, without their keys: in ordinary columns, and in categorical ones.
         self.texts: dict[str, bytes] = {}
         self.names_only: dict[str, bytes] = {}
+        self._words: dict[str, bytes] = {}
 
     def key(self, name: Hashable, kind: str = "number") -> int:
         """The key of a column in which a value of this kind has been met."""
@@ -91,32 +101,61 @@ class Reader:
             self.key(name)
             return b""
         if name in self.categorical:
-            text = values.as_name(value)
-            return self._of_text(name, text, self.names_only, [(values.category(text), CATEGORY)])
-        if not isinstance(value, str):
-            is_moment = isinstance(value, datetime.date | datetime.time)
-            if is_moment:
-                return self._of_moment(name, value)
-            key = self.key(name)
-            return b"".join([_pack(key, *reading) for reading in values.of_number(value)])
-        if self.strings_are_names:
-            return self._of_text(name, value, self.texts, [(values.category(value), CATEGORY)])
-        readings = values.of_text(value)
-        if name == self.time and not isinstance(readings, datetime.date):
-            values.instant(f"The time {name!r}", value)
-        if isinstance(readings, list):
-            return self._of_text(name, value, self.texts, readings)
-        return self._of_moment(name, readings)
+            return self._under(name, self.name_cells(values.as_name(value)))
+        if isinstance(value, str):
+            readings = self._readings(value)
+            if name == self.time and not isinstance(readings, datetime.date):
+                values.instant(f"The time {name!r}", value)
+            if isinstance(readings, list):
+                return self._under(name, self._pack_text(value, readings))
+            value = readings
+        if isinstance(value, datetime.date | datetime.time):
+            return self._of_moment(name, value)
+        key = self.key(name)
+        return b"".join([_pack(key, *reading) for reading in values.of_number(value)])
 
-    def _of_text(
-        self, name: Hashable, text: str, memo: dict[str, bytes], readings: list[values.Reading]
-    ) -> bytes:
+    def column_cells(self, name: Hashable, column: Iterable[Any]) -> list[bytes]:
+        """The cells of each value. Those of strings may lack their key."""
+        is_named = name in self.categorical
+        memo, read = (
+            (self.names_only, self.name_cells) if is_named else (self.texts, self.text_cells)
+        )
+        found, has_text = [], False
+        for value in column:
+            if type(value) is not str:
+                found.append(self.cells(name, value))
+            elif has_text:
+                found.append(memo.get(value) or read(value) or self.cells(name, value))
+            else:  # the first string says what the column holds
+                found.append(self.cells(name, value))
+                has_text = name != self.time and name not in self.calendars
+        return found
+
+    def name_cells(self, text: str) -> bytes:
+        """The cell of a string in a categorical column, without its key."""
+        return _remember(self.names_only, text, _pack(0, values.category(text), CATEGORY))
+
+    def text_cells(self, text: str) -> bytes:
+        """The cells of a string, without their key; none if it spells a time."""
+        readings = self._readings(text)
+        return self._pack_text(text, readings) if isinstance(readings, list) else b""
+
+    def _readings(self, text: str) -> list[values.Reading] | values.Moment:
+        if self.strings_are_names:
+            return [(values.category(text), CATEGORY)]
+        return values.of_text(text)
+
+    def _pack_text(self, text: str, readings: list[values.Reading]) -> bytes:
+        cells, known = [_pack(0, *reading) for reading in readings], self._words
+        for word in () if self.strings_are_names else values.words_in(text):
+            cells.append(
+                known.get(word) or _remember(known, word, _pack(0, values.word(word), WORD))
+            )
+        return _remember(self.texts, text, b"".join(cells))
+
+    def _under(self, name: Hashable, keyless: bytes) -> bytes:
         key = self.key(name, "text")
-        if len(text) <= LONGEST_TEXT:
-            if len(memo) >= MOST_TEXTS:
-                memo.clear()
-            memo[text] = b"".join([_pack(0, *reading) for reading in readings])
-        return b"".join([_pack(key, *reading) for reading in readings])
+        return b"".join([_pack(key, value, kind) for _, value, kind in _unpack(keyless)])
 
     def _of_moment(self, name: Hashable, moment: values.Moment) -> bytes:
         key, part_keys = self.key(name, "time"), self.calendar_keys(name)
@@ -129,10 +168,11 @@ class Reader:
 
     def text_of(self, digest: float) -> str | None:
         """The category or word that has this digest, if it has been met lately."""
-        for text, packed in [*self.texts.items(), *self.names_only.items()]:
-            if struct.pack("d", digest) in packed:
-                found = [w for w in values.words_in(text) if values.word(w) == digest]
-                return found[0] if found else text
+        category, word = _pack(0, digest, CATEGORY), _pack(0, digest, WORD)
+        for memo, cell in (self._words, word), (self.names_only, category), (self.texts, category):
+            for text, packed in memo.items():
+                if cell in packed:
+                    return text
         return None
 
 
@@ -140,21 +180,17 @@ class DictBuffer:
     """The cells of dicts, each read in after the last unless `start` is reset."""
 
     def __init__(self, reader: Reader) -> None:
-        self._reader, self._read = reader, reader.cells
+        self._reader = reader
         self._names: list[Any] = [None] * 1024
-        memos = (
-            reader.keys,
-            reader.texts,
-            reader.names_only,
-            reader.calendars,
-            self._read,
-            self._names,
-        )
+        self._calls = reader.cells, reader.text_cells, reader.name_cells
+        memos = reader.keys, reader.texts, reader.names_only, reader.calendars, self._names
+        objects = *dicts.TYPES.values(), *memos, *self._calls
+        time_key = 0 if reader.time is None else values.column_key(reader.time)
         #: Where the latest row's cells start and end.
         self.offsets = np.zeros(2, np.int64)
         self.table = Table(
             dicts.FIELDS,
-            known=np.array(tuple(map(id, [*dicts.TYPES.values(), *memos])), dicts.KNOWN),
+            known=np.array((*map(id, objects), time_key), dicts.KNOWN),
             cells=np.zeros(64, CELL),
             offsets=self.offsets,
             last_keys=np.zeros(len(self._names), dicts.FIELDS["last_keys"][0]),

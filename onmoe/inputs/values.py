@@ -21,7 +21,7 @@ from typing import Any, cast
 import numpy as np
 
 from onmoe.core import calendar
-from onmoe.core.batch import CATEGORY, NUMBER, SPELLING, WORD
+from onmoe.core.batch import CATEGORY, NUMBER, SPELLING
 from onmoe.inputs import spelling
 
 Reading = tuple[float, int]  # a cell's value and kind
@@ -33,6 +33,8 @@ _EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microse
 _TRUTHS = {"True": True, "False": False}  # as Dask and pandas spell bools among strings
 _WORDS = re.compile(r"\w+").findall
 _HAS_SPACE = re.compile(r"\S\s+\S").search
+_IS_COUNT = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
+_GOLDEN = 0x9E3779B97F4A7C15
 _IS_CODE = re.compile(r"0\d+").fullmatch
 
 
@@ -79,10 +81,13 @@ def calendar_keys(name: Hashable) -> list[int]:
 
 def id_key(id: Any) -> int:
     """An event's id as an even hash that is not zero. 7 and "7" are one id."""
-    if type(id) is not str and type(id) is not int:
-        if is_missing(id) or not isinstance(id, Hashable):
+    if type(id) is not int:
+        if type(id) is not str and (is_missing(id) or not isinstance(id, Hashable)):
             raise ValueError(f"An id must be a string, a number or the like, not {id!r}")
-        id = id if isinstance(id, str | uuid.UUID) else _spelled(id)
+        id = str(id) if isinstance(id, str | uuid.UUID) else _spelled(id)
+        id = int(id) if id < ":" and _IS_COUNT(id) else id
+    if type(id) is int and 0 <= id < 10**18:  # no two of these collide
+        return (id + 1) * _GOLDEN % (1 << 63) * 2 - (1 << 63) or 2
     return (_digest(str(id), 8) - (1 << 63)) & ~1 or 2
 
 
@@ -93,29 +98,25 @@ def category(text: str) -> float:
 
 def word(text: str) -> float:
     """A quicker hash than a category's, since a row may have hundreds."""
-    return float(
-        zlib.crc32(text.encode(errors="surrogatepass")) * 0x9E3779B97F4A7C15 >> 16 & (1 << 48) - 1
-    )
+    return float(zlib.crc32(text.encode(errors="surrogatepass")) * _GOLDEN >> 16 & (1 << 48) - 1)
 
 
 def words_in(text: str) -> list[str]:
     """The words of a text that has a space in it, in lower case."""
-    if not _HAS_SPACE(text):
+    if text.isalnum() or not _HAS_SPACE(text):
         return []
     return _WORDS(unicodedata.normalize("NFKC", text).casefold())
 
 
 def of_text(text: str) -> list[Reading] | Moment:
-    """A string is a category, with its words, unless it spells a number or a time.
+    """A string is a category, unless it spells a number or a time.
 
     The usual spelling of a number means just that number. Any other keeps its identity too.
     """
     number = _TRUTHS.get(text) if text in _TRUTHS else spelling.number_in(text)
     if number is None:
         moment = spelling.time_in(text)
-        if moment is not None:
-            return moment
-        return [(category(text), CATEGORY), *((word(w), WORD) for w in words_in(text))]
+        return [(category(text), CATEGORY)] if moment is None else moment
     if _IS_CODE(text):
         return [(float(number), NUMBER), (category(text), CATEGORY)]
     if repr(number) == text:
