@@ -149,6 +149,8 @@ def advance(m: Handle, target: float, weight: float) -> None:
     if m.trees.rows < FIRST_ROWS or not m.trees.columns or first >= last:
         return
     held.credit += held.effort + held.sorted_effort * m.coverage.urgency * m.coverage.sortedness
+    if m.head.sparseness(m) > m.pool.sparse:  # after runs of a rare class, they do the answering
+        held.credit += 1.5 * held.effort * m.coverage.disorder
     if m.clock.column:  # they are the base, and young ones have most to learn
         held.credit += held.clock_effort * held.young_rows / (held.young_rows + m.trees.rows)
     while held.credit > 0:

@@ -70,7 +70,9 @@ def _youth(m: Handle) -> float:
 
 @inlined
 def of_classes(m: Handle) -> float:
-    return 1 / (1 + (m.runs.disturbance / m.coverage.tolerance) ** 4) if _is_used(m) else 1.0
+    # A short run is enough to unsettle the rate of a rare class.
+    disturbance = m.runs.disturbance * max(1.0, min(m.head.sparseness(m) / 4, 3.0))
+    return 1 / (1 + (disturbance / m.coverage.tolerance) ** 4) if _is_used(m) else 1.0
 
 
 @kernel

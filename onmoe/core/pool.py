@@ -53,6 +53,7 @@ SETTINGS = {
     "most_patience": 8.0,  # times as many rows, for rare targets
     "patience": 0.3,  # of the waiting events, that are judged before a review
     "clock_price": 0.003,  # on a clock, a hundredth of the loss is much
+    "sparse": 4.0,
     "first_nap": 8,  # reviews
     "nap_growth": 3,
     "longest_nap": 128,
@@ -74,6 +75,7 @@ ARRAYS = {
     "pools": saved("f4", CONTEXTS, gaussian.shape(SEATS)[0], SEATS),
     "pool_drifts": saved("f4", CONTEXTS, SEATS),
     "pool_masks": saved("f4", CONTEXTS, SEATS),
+    "sparse_weights": saved("f4", SEATS),
     "savings": saved("f4", SEATS),  # of loss by each seat, since the last review
     "sleepers": saved(record(cost="f4", nap="i4", left="i4", warnings="i4"), SEATS),
     "opinions": scratch("f4", SEATS, "outputs"),
@@ -114,7 +116,9 @@ def is_consulted(m: Handle, seat: int) -> bool:
 def combine(m: Handle, context: int) -> None:
     """Pool the votes into `pooled`."""
     m.work.context = context
-    m.head.combine(m, context, m.pools[context, MEAN])
+    # Too few rare targets are held out for the long-term pool to learn from.
+    is_sparse = context == LONG_TERM and m.head.sparseness(m) > m.pool.sparse
+    m.head.combine(m, context, m.sparse_weights if is_sparse else m.pools[context, MEAN])
 
 
 @inlined

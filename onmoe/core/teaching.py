@@ -66,7 +66,7 @@ def judge(m: Handle, target: float, weight: float, is_late: bool) -> bool:
         serving.ask(m, context)
     pool.learn(m, context, target, weight * (m.runs.weight if context == RECENT else 1.0))
     m.pool.reviewed += 1
-    if context != RECENT and _is_due(m, BLIND_SHARE):
+    if context != RECENT and _is_due(m, BLIND_SHARE * m.head.sparseness(m)):
         net.copy(m, m.pooled, m.long_term_opinion)
         pool.combine(m, RECENT)
         pool.learn(m, RECENT, target, weight * m.runs.weight)

@@ -87,7 +87,8 @@ def id_key(id: Any) -> int:
         id = str(id) if isinstance(id, str | uuid.UUID) else _spelled(id)
         id = int(id) if id < ":" and _IS_COUNT(id) else id
     if type(id) is int and 0 <= id < 10**18:  # no two of these collide
-        return (id + 1) * _GOLDEN % (1 << 63) * 2 - (1 << 63) or 2
+        mixed = (id + 1) * _GOLDEN % (1 << 63)
+        return (mixed ^ mixed >> 32) * 2 - (1 << 63) or 2
     return (_digest(str(id), 8) - (1 << 63)) & ~1 or 2
 
 

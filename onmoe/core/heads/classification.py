@@ -10,7 +10,7 @@ import numpy as np
 from onmoe.core import runs
 from onmoe.core.core import MAX_CLASSES
 from onmoe.core.parts import Arrays, saved, within
-from onmoe.core.pool import CONTEXTS
+from onmoe.core.pool import CONTEXTS, LONG_TERM
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import (
@@ -299,6 +299,7 @@ def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes
     biases, curvatures = blocks(m.class_biases[context]), blocks(m.bias_curvatures[context])
     # Members have long mended a fault that late votes show, and mending it again overshoots.
     least = LEAST_CURVATURE + m.classification.late_curvature * m.core.horizon
+    least += 5 * (m.classification.sparseness - 1) * (context == LONG_TERM)  # it has few quizzes
     for b in range(block_count(m.core.classes)):
         curvature = curvatures[b] + pooled[b] * (1.0 - pooled[b]) * weight
         curvatures[b] = lesser(curvature, m.classification.most_curvature)

@@ -18,6 +18,7 @@ and may declare:
 | `RETURN_WEIGHT`, `REGION_WEIGHT` | The same when a concept returns, or a region |
 | `CLOCK_WEIGHT` | Its first weight in a model with `time`, whose base is the trees |
 | `LONG_TERM_WEIGHT` | The same where recent rows do not cover a row, if it remembers all time |
+| `SPARSE_WEIGHT` | Its weight there, which is not learned, if the targets that matter are rare |
 
 These kernels are called on every part that has them, after `m` and `seat`:
 

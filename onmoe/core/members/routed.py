@@ -26,7 +26,7 @@ GATE_TEMPERATURE = 2.0
 
 NEEDS, COST = "experts", 0.8
 WEIGHT, LONG_TERM_WEIGHT = ByHead(0.1, 0.0), ByHead(0.45, 0.0)
-REGION_WEIGHT, CLOCK_WEIGHT = 0.15, 0.0
+REGION_WEIGHT, CLOCK_WEIGHT, SPARSE_WEIGHT = 0.15, 0.0, ByHead(0.2, 0.0)
 STATE = {"steps": "f8", "owed": "f8", "mean_strength": "f8"}
 SETTINGS = {
     "rates": ByHead((2.5, 0.42, 0.18), (0.8, 0.48, 0.18)),
