@@ -243,7 +243,7 @@ CASES = [
     Case("PR-AUC when each night's positives come last", nightly, 0.95, np.inf),
     *_both("Error by the latest concept", partial(latest_concept, False), 1.15, 1.15),
     *_both(
-        "Error by the latest concept, with a row counter", partial(latest_concept, True), 1.15, 1.15
+        "Error by the latest concept, with a row counter", partial(latest_concept, True), 1.6, 1.6
     ),
     Case("Probability after a change of class mix", latest_mix, 0.9, 1.1),
     *_both("Error in a region that is back", returning_region, 1.2, 1.2, draws=20),

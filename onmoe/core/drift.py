@@ -62,7 +62,7 @@ def _close_block(m: Handle, watch: Record, least_variance: float, falls: bool) -
     if count < 8:
         return False
     offset = mean - watch.mean
-    if max(watch.rise, watch.fall) == 0:
+    if max(watch.rise, watch.fall) < SLACK:  # chance alone often takes it so far
         watch.since, watch.since_time = m.core.learned, m.clock.now - m.clock.shift
     if watch.blocks >= FIRST_BLOCKS:
         # A few blocks may have missed a rare value.

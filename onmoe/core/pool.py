@@ -48,7 +48,7 @@ SETTINGS = {
     "late_window": 10000.0,
     "late_pace": ByHead(0.5, 1.1),
     "long_term_pace": 0.6,
-    "late_ridge": 1.0,
+    "late_ridge": ByHead(0.6, 1.0),
     "review_rows": 512,
     "most_patience": 8.0,  # times as many rows, for rare targets
     "patience": 0.3,  # of the waiting events, that are judged before a review
@@ -165,13 +165,10 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
         largest = 0.0  # the ridge must keep up with it, for float32 to invert the matrix
         for seat in range(seats):
             largest = max(largest, pool[COVARIANCE + 2 * seat, seat])
-        gaussian.refresh(
-            pool,
-            seats,
-            pool,
-            0.0,
-            m.pool.ridge + m.pool.late_ridge * m.core.horizon * (context == LATE) + 1e-4 * largest,
-        )
+        in_flight = max(m.core.horizon, m.waiting.lengths[0]) / m.head.sparseness(m)
+        lateness = min(in_flight, m.core.horizon) * (context == LATE)
+        ridge = m.pool.ridge + m.pool.late_ridge * lateness + 1e-4 * largest
+        gaussian.refresh(pool, seats, pool, 0.0, ridge)
 
 
 @inlined

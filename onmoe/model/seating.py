@@ -32,7 +32,9 @@ def seat(
             a.pool_masks[context, place] = 1
             is_needed = context == pool.LONG_TERM or (context == pool.REGION_BACK and weight > 0)
             a.pool["sleepless"][context] |= (is_needed and settings.experts > 0) << place
-        a.sparse_weights[place] = layout.for_head(getattr(member, "SPARSE_WEIGHT", 0), settings.head)
+        a.sparse_weights[place] = layout.for_head(
+            getattr(member, "SPARSE_WEIGHT", 0), settings.head
+        )
         a.routing["seats"] |= (getattr(member, "NEEDS", None) == "experts") << place
         a.sleepers["cost"][place] = cost = getattr(member, "COST", 0.0)
         if settings.time is not None and not hasattr(member, "CLOCK_WEIGHT") and cost > CHEAP:

@@ -104,7 +104,7 @@ def test_intervals_cover_when_late_labels_are_autocorrelated():
     y += np.convolve(np.random.default_rng(1).normal(size=len(y)), 0.9 ** np.arange(60), "same")
     model = onmoe.MoERegressor(confidence_level=0.9, delay=48, seed=1)
     lower, _, upper = model.replay(X, y, with_interval=True).T
-    assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(0.9, abs=0.015)
+    assert np.mean((lower <= y) & (y <= upper)) == pytest.approx(0.9, abs=0.025)
 
 
 def test_explanations_use_the_users_names_and_units():

@@ -99,8 +99,10 @@ def _find_numbers(m: Handle) -> None:
 def recall(m: Handle) -> None:
     """Write the facts of the current row, whose keys have been identified."""
     stream, facts = m.histories, m.facts
-    facts[derived.STREAM, 0] = _as_input(m, stream.recent_mean) if stream.labels else math.nan
-    facts[derived.STREAM, 1] = stream.recent_error * stream.factor * 4
+    # Until events time out, only the labels that come early are known.
+    is_known = stream.labels > 0 and (m.labels.expired > 100 or not m.clock.has_timeout_label)
+    facts[derived.STREAM, 0] = _as_input(m, stream.recent_mean) if is_known else math.nan
+    facts[derived.STREAM, 1] = stream.recent_error * stream.factor * 4 if is_known else math.nan
     _find_numbers(m)
     for k in range(m.keys.count):
         identity, own = m.identities[m.chosen[k]], facts[derived.KEYS + k]

@@ -44,7 +44,7 @@ HEAD = "classification"
 STATE = {"arrived": "i8", "sparseness": "f8"}
 SETTINGS = {
     "doubt": 0.013,  # probability spread over the classes of every opinion, by their shares
-    "late_curvature": 3.0,
+    "late_curvature": 4.0,
     "evenness": 0.3,
     "surprise_cap": 3.3,
     "most_curvature": 100.0,  # of a bias; it follows about this many rows of its class
@@ -298,13 +298,14 @@ def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes
     pooled, votes, label = blocks(m.pooled), blocks(m.votes), int(target)
     biases, curvatures = blocks(m.class_biases[context]), blocks(m.bias_curvatures[context])
     # Members have long mended a fault that late votes show, and mending it again overshoots.
-    least = LEAST_CURVATURE + m.classification.late_curvature * m.core.horizon
-    least += 5 * (m.classification.sparseness - 1) * (context == LONG_TERM)  # it has few quizzes
+    lateness = m.classification.late_curvature * max(m.core.horizon, m.waiting.lengths[0])
+    least = LEAST_CURVATURE + 5 * (m.classification.sparseness - 1) * (context == LONG_TERM)
     for b in range(block_count(m.core.classes)):
         curvature = curvatures[b] + pooled[b] * (1.0 - pooled[b]) * weight
         curvatures[b] = lesser(curvature, m.classification.most_curvature)
         error = add_to_lane(0.0 - pooled[b], label - b * WIDTH, 1.0)
-        biases[b] += error * weight / (curvatures[b] + least)
+        in_flight = blocks(m.priors)[b] * (1.0 - blocks(m.priors)[b]) * lateness
+        biases[b] += error * weight / (curvatures[b] + in_flight + least)
     found, miss = spread(0.0), 1 - m.pooled[label]
     if miss <= SURE / 2 * min(1 - m.priors[label], 0.5):
         return found, 0.0, 0.0
