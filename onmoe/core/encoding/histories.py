@@ -59,7 +59,7 @@ STATE = {
 SETTINGS = {
     "fast_rate": 0.15,
     "slow_rate": 0.003,
-    "error_rate": 0.15,
+    "error_rate": 0.07,
     "usual_rate": 0.05,
 }
 ARRAYS = {

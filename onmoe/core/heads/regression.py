@@ -252,7 +252,7 @@ def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes
     rows = min(m.core.learned, 100 * (m.regression.reach / LEAST_REACH) ** 2)
     variances[context] += (square - variances[context]) * min(weight / rows, 1.0)
     # The bias keeps totals right where members share a fault, as they may under weights.
-    patience = (m.regression.bias_rows + 5 * m.core.horizon) * sparseness(m)
+    patience = (m.regression.bias_rows + 15 * m.core.horizon) * sparseness(m)
     m.pool_biases[context] += weight * residual / patience
     precision = 1 / math.sqrt(variances[context] + 1e-6)
     return blocks(m.votes)[0, 0] * precision, min(max(residual * precision, -huber), huber), 1.0
