@@ -145,16 +145,30 @@ def structure(model: Model) -> tuple[list[Axis], list[Expert], Tree | None]:
     means = gates[:, gaussian.MEAN, :dims]
     covariances = gates[:, gaussian.COVARIANCE :: 2][:, :dims, :dims]
     uses, experts = records["wins"] / max(records["wins"].sum(), 1e-9), []
+    usual = uses @ means
     plainness = np.array([0.3 if axis.kind == "derived" else 1.0 for axis in found])
     for e, record in enumerate(records):
         deviations = np.sqrt(np.maximum(covariances[e].diagonal(), 0))
-        telling = np.argsort(-abs(means[e] - uses @ means) / (deviations + 0.3) * plainness)[
-            :_TRAITS
-        ]
-        region = list(dict.fromkeys(found[d].describe(means[e, d], deviations[d]) for d in telling))
+        telling = np.argsort(-abs(means[e] - usual) / (deviations + 0.3) * plainness)
+        region = _region([(found[d], means[e, d], deviations[d], usual[d]) for d in telling])
         age, loss = learned - int(record["born"]), _loss(state, record["loss"])
         experts.append(Expert(e, region, float(uses[e]), age, loss, means[e], covariances[e]))
     return found, experts, _tree(state, routing.root(len(experts)))
+
+
+def _region(traits: list[tuple[Axis, float, float, float]]) -> list[str]:
+    """The first few of (axis, mean, deviation, usual mean) in words, less what goes without saying.
+
+    That is the absence of a rare category, or of one whose column has another.
+    """
+    flags = [(axis, axis.value(mean)) for axis, mean, *_ in traits if not axis.numeric]
+    settled = {axis.title.partition("=")[0] for axis, share in flags if share > 0.99}
+    said: dict[str, None] = {}
+    for axis, mean, deviation, usual in traits:
+        is_absent = not axis.numeric and axis.value(mean) < 0.005
+        if not (is_absent and (axis.value(usual) < 0.1 or axis.title.partition("=")[0] in settled)):
+            said[axis.describe(mean, deviation)] = None
+    return list(said)[:_TRAITS]
 
 
 def _events(model: Model) -> list[Event]:

@@ -110,7 +110,7 @@ ARRAYS = {
 GROWS = {
     "features": Growth(64, 4, doubles=True, most=MAX_FEATURES),
     "input_rows": Growth(64, 2, large=1 << 14),
-    "dims": Growth(0, 1),
+    "dims": Growth(0, 2, most=VIEW),
 }
 BIAS_GAIN = 0.6
 

@@ -22,7 +22,7 @@ from onmoe.jit.lanes import Lanes, add_to_lane, blocks, greater, lesser, spread,
 LEAST_REACH = 3.0  # standard deviations: errors within it are never clipped
 TAIL_MARGIN = 2.2  # a target may lie this many times as far out as the second farthest so far
 TAIL_ROWS, MOST_REACH = 1 << 16, 1000.0
-LEAST_LOSS = 1e-4
+LEAST_LOSS = 1e-3  # a rise that is small beside this is no drift
 FAR = 40.0
 AFRESH = 1e6  # a stretch that leaves nothing of what was learned
 FREE_ROWS = 4

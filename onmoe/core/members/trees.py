@@ -48,7 +48,7 @@ ARRAYS = {
     "row_scores": scratch("f4", WIDTH),
 }
 GROWS = {
-    "tree_columns": Growth(0, 1, most=COLUMNS),
+    "tree_columns": Growth(0, 2, most=COLUMNS),
     "tree_rows": Growth(2048, 4, doubles=True, most=RING),
 }
 
