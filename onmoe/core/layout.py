@@ -38,7 +38,6 @@ from onmoe.core.members import (
     class_gaussians,
     concept,
     near,
-    neighbours,
     recent_labels,
     recent_targets,
     region_neighbours,
@@ -58,7 +57,7 @@ Part = types.ModuleType
 
 HEADS = {"classification": classification, "regression": regression}
 MEMBERS: list[Part] = [
-    *(tracker, concept, trees, recent_labels, recent_targets, near, neighbours, softmax, ridge),
+    *(tracker, concept, trees, recent_labels, recent_targets, near, softmax, ridge),
     *(adagrad, single_feature, class_gaussians, region_neighbours, routed),
 ]
 # Hooks run in this order. The routed experts rehearse, and so must see what coverage found.

@@ -102,6 +102,12 @@ def voters(m: Handle, context: int) -> int:
 
 
 @inlined
+def in_flight(m: Handle) -> int:
+    """How many rows have been served and are yet to be learned."""
+    return max(m.core.horizon, 0 if m.clock.delay_rows else m.waiting.lengths[0])
+
+
+@inlined
 def is_awake(m: Handle, seat: int) -> bool:
     return not m.pool.asleep >> seat & 1
 
@@ -165,8 +171,7 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
         largest = 0.0  # the ridge must keep up with it, for float32 to invert the matrix
         for seat in range(seats):
             largest = max(largest, pool[COVARIANCE + 2 * seat, seat])
-        in_flight = max(m.core.horizon, m.waiting.lengths[0]) / m.head.sparseness(m)
-        lateness = min(in_flight, m.core.horizon) * (context == LATE)
+        lateness = min(in_flight(m) / m.head.sparseness(m), m.core.horizon) * (context == LATE)
         ridge = m.pool.ridge + m.pool.late_ridge * lateness + 1e-4 * largest
         gaussian.refresh(pool, seats, pool, 0.0, ridge)
 
@@ -185,7 +190,7 @@ def _adapt_pace(m: Handle, pool: np.ndarray, agreement: float) -> float:
 def is_review_due(m: Handle) -> bool:
     """Rare targets say little a row, and waiting events have the votes of those who were awake."""
     rows = m.pool.review_rows * min(m.head.sparseness(m), m.pool.most_patience)
-    return m.pool.reviewed >= rows + m.pool.patience * m.waiting.lengths[0]
+    return m.pool.reviewed >= rows + m.pool.patience * in_flight(m)
 
 
 @kernel

@@ -41,8 +41,9 @@ def encode(m: Handle) -> None:
     """Find the current row's features, and make its inputs and its view."""
     work, count = m.work, 0
     # The day of the year tells recent events from older ones, and so invites a model to learn
-    # which labels have arrived. Series need it for their seasons.
-    work.unsettled, hidden = False, 0 if m.series.step else m.clock.season
+    # which labels have arrived. Series need it for their seasons, once it has come round.
+    has_year = m.series.gaps * m.series.step > series.YEAR
+    work.unsettled, hidden = False, 0 if has_year else m.clock.season
     is_crowd = m.series.column_count == 1 and m.series.count > MOST_FLAGGED_SERIES
     unflagged = m.series.columns[0] if is_crowd else 0
     for i in range(work.cells):

@@ -60,8 +60,8 @@ _MOVED = {
     "quantiles": {"volatility": "volatility", "persistence": "persistence"},
 }
 _SEATS = {
-    "classification": "tracker,recent,follower,concept,near,neighbours,softmax,,class gaussians",
-    "regression": "tracker,last target,last error,concept,mean error,neighbours,ridge,,",
+    "classification": "tracker,recent,follower,concept,near,{},softmax,,class gaussians",
+    "regression": "tracker,last target,last error,concept,mean error,{},ridge,,",
 }
 _CHANGES = {0: changes.EXPERT_BORN, 2: changes.CONCEPT_BORN, 3: changes.CONCEPT_RETURNED}
 
@@ -182,7 +182,9 @@ def _copy_pools(state: State, old: Old) -> None:
     for context in pool.NEXT, pool.CONCEPT_BACK, pool.LATE, pool.RECENT:
         weights = old["pools"][int(context == pool.CONCEPT_BACK and len(old["pools"]) > 1), MEAN]
         pools[context, MEAN], pools[context, HEADER, pool.ROWS] = 0, 1000
-        for name, weight in zip(_SEATS[head].split(","), weights, strict=False):
+        # Its neighbours become the sample, which the experts' regions divide.
+        seats = _SEATS[head].format("region neighbours").split(",")
+        for name, weight in zip(seats, weights, strict=False):
             if name in names and state["pool_masks"][context, names.index(name)]:
                 pools[context, MEAN, names.index(name)] += weight
             elif head == "classification" and name not in ("recent", "follower"):

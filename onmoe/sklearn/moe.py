@@ -47,7 +47,7 @@ class _MoE(_Unordered, BaseEstimator):
     experts, hidden
         The most routed experts of an engine, and the hidden units of each.
     memory
-        Rows kept for rehearsal; the newer half is searched for neighbours. "auto" is twice the
+        Rows kept for rehearsal; four times as many serve as neighbours. "auto" is twice the
         training rows, up to 8,192.
     n_estimators
         Engines whose predictions are averaged, each with its own validation rows. "auto" is

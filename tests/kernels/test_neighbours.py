@@ -1,4 +1,4 @@
-"""The three votes among stored rows, against a search of the stream itself."""
+"""The two votes among stored rows, against a search of the stream itself."""
 
 import numpy as np
 
@@ -34,12 +34,6 @@ def vote_of_latest(task, s, pages):
 def test_near_is_a_vote_among_the_last_two_pages(classification):
     for s, *_ in lessons(classification):
         assert_close(s.opinion("near"), vote_of_latest(classification, s, 2), 2e-3)
-
-
-def test_neighbours_is_a_vote_among_the_newest_quarter_of_memory(task):
-    for s, *_ in lessons(task):
-        rows = s.memory.recent // 4 // block_count(s.features.dims)
-        assert_close(s.opinion("neighbours"), vote_of_latest(task, s, rows // points.PAGE), 2e-3)
 
 
 def test_rows_that_memory_is_overwriting_have_no_vote():

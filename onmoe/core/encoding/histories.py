@@ -190,8 +190,9 @@ def count_label(m: Handle, target: float, expected: float, weight: float) -> Non
     stream.labels += weight
     # A run of one class says more about the order of arrival than about the stream.
     heed, least = weight * m.runs.weight, weight / stream.labels
-    stream.recent_mean += (stored - stream.recent_mean) * max(RECENT_RATE * heed, least)
-    stream.recent_error += (error - stream.recent_error) * RECENT_RATE * heed
+    rate = min(RECENT_RATE, 1 / max(m.series.count, 1)) * heed  # it spans a step of all series
+    stream.recent_mean += (stored - stream.recent_mean) * max(rate, least)
+    stream.recent_error += (error - stream.recent_error) * rate
     stream.mean += (stored - stream.mean) * max(LONG_RATE * heed, least)
     for k in range(m.keys.count):
         if not m.identities[m.chosen[k]]:

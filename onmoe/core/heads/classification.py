@@ -10,7 +10,7 @@ import numpy as np
 from onmoe.core import runs
 from onmoe.core.core import MAX_CLASSES
 from onmoe.core.parts import Arrays, saved, within
-from onmoe.core.pool import CONTEXTS, LONG_TERM
+from onmoe.core.pool import CONTEXTS, LONG_TERM, in_flight
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 from onmoe.jit.lanes import (
@@ -298,14 +298,14 @@ def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes
     pooled, votes, label = blocks(m.pooled), blocks(m.votes), int(target)
     biases, curvatures = blocks(m.class_biases[context]), blocks(m.bias_curvatures[context])
     # Members have long mended a fault that late votes show, and mending it again overshoots.
-    lateness = m.classification.late_curvature * max(m.core.horizon, m.waiting.lengths[0])
+    lateness = m.classification.late_curvature * in_flight(m)
     least = LEAST_CURVATURE + 5 * (m.classification.sparseness - 1) * (context == LONG_TERM)
     for b in range(block_count(m.core.classes)):
         curvature = curvatures[b] + pooled[b] * (1.0 - pooled[b]) * weight
         curvatures[b] = lesser(curvature, m.classification.most_curvature)
         error = add_to_lane(0.0 - pooled[b], label - b * WIDTH, 1.0)
-        in_flight = blocks(m.priors)[b] * (1.0 - blocks(m.priors)[b]) * lateness
-        biases[b] += error * weight / (curvatures[b] + in_flight + least)
+        unlearned = blocks(m.priors)[b] * (1.0 - blocks(m.priors)[b]) * lateness
+        biases[b] += error * weight / (curvatures[b] + unlearned + least)
     found, miss = spread(0.0), 1 - m.pooled[label]
     if miss <= SURE / 2 * min(1 - m.priors[label], 0.5):
         return found, 0.0, 0.0

@@ -10,7 +10,7 @@ from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 
 NEEDS, COST = "experts", 2.0
-WEIGHT, LONG_TERM_WEIGHT = 0.0, ByHead(0.35, 0.2)
+WEIGHT, LONG_TERM_WEIGHT = ByHead(0.1, 0.25), ByHead(0.35, 0.2)
 SETTINGS = {"remoteness": 6.0}  # nats below the likeliest gate, beyond which an expert is left out
 
 
