@@ -49,6 +49,7 @@ def command_line(args: Namespace) -> None:
         read = partial(csv.read_csv, path, csv.ReadOptions(use_threads=False))
         with tempfile.TemporaryDirectory() as folder:
             read().to_pandas()[:2000].to_csv(head := Path(folder, "head.csv"), index=False)
+            _process_seconds(*run, str(head))  # it may have to compile
             start_up = timing.best(partial(_process_seconds, *run, str(head)), patience=5)
         whole = timing.best(partial(_process_seconds, *run, str(path)), patience=5) - start_up
         ours.replay(stream[::50])

@@ -46,7 +46,7 @@ _RENAMED = {
 # Fields of the one record that it had, by the record that has them now.
 _MOVED = {
     "core": {"learned": "learned", "taken": "learned", "labels": "labels"},
-    "features": {"count": "features", "curved": "curved", "viewed": "viewed", "dims": "dims"},
+    "features": {"count": "features"} | {n: n for n in ("curved", "binned", "viewed", "dims")},
     "switching": {name: name for name in ("former", "former_share", "alarm_since", "returned")},
     "memory": {"concept": "concept"},
     "routing": {"rows": "learned"},

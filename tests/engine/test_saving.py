@@ -172,7 +172,7 @@ def test_a_newer_file_says_to_upgrade(saved):
 FIELDS = {
     "core": "classes labels hidden",
     "features": "count curved dims input_rows eviction_hand",
-    "tracked": "flag_row value_row dim knots",
+    "tracked": "flag_row value_row dim knots binned",
     "memory": "recent sampled end concept",
     "memory_rows": "start count expert point target",
     "memory_values": "slot",

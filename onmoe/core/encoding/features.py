@@ -32,6 +32,7 @@ OPEN_FEATURES = 1 << 12  # beyond it a feature must be seen twice to be tracked
 SEEN_ONCE = 1 << 16  # features remembered for that
 CURVED_FEATURES = 128  # numeric features that get hat functions
 KNOTS = 48  # hat functions of one feature
+BINNED_FEATURES, BINS, BIN_GAIN = 8, 128, 6.0  # of them, those whose exact values get weights
 VIEW = 32  # dimensions of the gates
 MAX_DERIVED = 192  # values that the model adds to a row
 
@@ -52,6 +53,7 @@ FEATURE = record(
     relevance="f4",
     numeric="i1",
     knots="i1",  # hat rows that follow value_row
+    binned="i1",  # BINS more rows follow those
     dim="i1",  # 1 + its dimension of the view, negated if it enters negated; 0 for none
     origin="i1",
     scale=scale.SCALE,
@@ -65,6 +67,7 @@ VALUE = record(slot="i4", value="f8")
 STATE = {
     "count": "i8",
     "curved": "i8",
+    "binned": "i8",
     "viewed": "i8",
     "dims": "i8",
     "input_rows": "i8",
@@ -132,10 +135,13 @@ def check(a: Arrays) -> None:
         "a dimension's feature", np.r_[a.view_slots, a.curved_slots], 0, max(counts["count"] - 1, 0)
     )
     used, unused = a.tracked[: counts["count"]], a.tracked[counts["count"] :]
-    require((unused["value_row"] == 0) & (unused["knots"] == 0), "a free feature slot is in use")
+    require((unused["value_row"] == 0) & (unused["knots"] | unused["binned"] == 0), "a free feature slot is in use")
     require(np.isin(used["knots"], (0, KNOTS)), "hats are miscounted")
     require(len(np.unique(used["key"])) == len(used), "a feature is there twice")
-    for rows in used["flag_row"], used["value_row"].astype(int) + used["knots"]:
+    within("a feature's bins", used["binned"], 0, used["knots"] > 0)
+    within("the count of binned features", counts["binned"], used["binned"].sum(), BINNED_FEATURES)
+    last_rows = used["value_row"] + used["knots"].astype(int) + BINS * used["binned"].astype(int)
+    for rows in used["flag_row"], last_rows:
         within("a feature's row", rows, 0, counts["input_rows"] - 1)
     within("a feature's dimension", used["dim"], -counts["dims"], counts["dims"])
     within("a feature's count", np.r_[used["hits"], used["zeros"]], 0, np.inf)
@@ -179,6 +185,12 @@ def _shows_number(feature: Record, value: float) -> bool:
 
 
 @inlined
+def _suits_bins(feature: Record) -> bool:
+    """A column of whole amounts that are mostly zero, such as fees, repeats its exact values."""
+    return feature.zeros > 2 * feature.hits and feature.first == np.floor(feature.first)
+
+
+@inlined
 def _needs_dim(m: Handle, feature: Record, value: float) -> bool:
     """Whether it is not in the view yet, though it is a number or says something of the target.
 
@@ -201,18 +213,21 @@ def _most(m: Handle) -> int:
 def plan_room(m: Handle) -> None:
     """Ask for the most that `settle` can add for the current row."""
     counts, wanted = m.features, m.wanted
-    unknown = promoted = viewed = 0
+    unknown = promoted = binned = viewed = 0
     for i in range(m.work.values):
         slot, value = m.values[i].slot, m.values[i].value
         if slot < 0:
             unknown += 1
         else:
             promoted += _shows_number(m.tracked[slot], value)
+            binned += _shows_number(m.tracked[slot], value) and _suits_bins(m.tracked[slot])
             viewed += _needs_dim(m, m.tracked[slot], value)
     unknown = max(min(unknown, _most(m) - counts.count), 0)
     wanted.features = need(m, counts.count + unknown, len(m.tracked))
     hats = KNOTS * min(promoted, CURVED_FEATURES - counts.curved)
-    wanted.input_rows = need(m, counts.input_rows + unknown + promoted + hats, len(m.gains))
+    bins = BINS * min(binned, BINNED_FEATURES - counts.binned)
+    rows = counts.input_rows + unknown + promoted + hats + bins
+    wanted.input_rows = need(m, rows, len(m.gains))
     wanted.dims = need(
         m, min(counts.viewed + viewed, VIEW), len(m.points[0]) - 1 if viewed else VIEW
     )
@@ -411,6 +426,7 @@ def _evict(m: Handle) -> int:
 def _promote(m: Handle, slot: int) -> None:
     feature = m.tracked[slot]
     counts, share = m.features, feature.hits / max(feature.zeros + feature.hits, 1.0)
+    suits_bins = _suits_bins(feature) and counts.binned < BINNED_FEATURES
     feature.numeric, feature.hits = 1, feature.zeros + feature.hits
     # The values so far, all zero or `first`, count as a few rows.
     units = feature.scale
@@ -422,10 +438,12 @@ def _promote(m: Handle, slot: int) -> None:
         common = feature.hits > 0.25 * m.core.learned or counts.count < 2 * CURVED_FEATURES
         if common and counts.curved < CURVED_FEATURES and feature.origin != DERIVED:
             feature.knots, m.curved_slots[counts.curved] = KNOTS, slot
-            counts.curved += 1
+            feature.binned = suits_bins
+            counts.curved, counts.binned = counts.curved + 1, counts.binned + suits_bins
         feature.value_row = counts.input_rows
-        counts.input_rows += 1 + feature.knots
-    for row in range(1 + feature.knots):
+        counts.input_rows += 1 + feature.knots + BINS * feature.binned
+    for row in range(1 + feature.knots + BINS * feature.binned):
+        m.gains[feature.value_row + row] = BIN_GAIN  # the value's and the hats' are set below
         deviation = counts.initial_value * _youth(m) if row == 0 else 0.0
         m.members.reset_input(m, feature.value_row + row, feature.key + 1, deviation)
     _set_relevance(m, feature, 1.0)

@@ -5,13 +5,17 @@ Input 0 is the bias. A feature adds its presence, and if it is numeric its heigh
     height = z                          for |z| < knee
              knee * (2 - knee / |z|)    beyond, with the sign of z
     place  = (z / (bend + |z|) + 1) * (KNOTS - 1) / 2,  between the two nearest hats
+
+A whole amount in a column that is mostly zero also sets one of 128 bins, by its hash.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy import float32 as f32
 
+from onmoe.core import chance
 from onmoe.core.encoding import features, scale
 from onmoe.core.encoding.features import DERIVED, KNOTS, VIEW
 from onmoe.core.encoding.scale import squash
@@ -32,8 +36,14 @@ SETTINGS = {
     "bend": 2.8,  # half of the hats lie within this many standard deviations
     "flag_height": ByHead(1.0, 1.8),  # a flag's size in the view
 }
+
+
+def _most_inputs(sizes: Any) -> int:
+    return 4 * features.most_values(sizes) + features.BINNED_FEATURES
+
+
 ARRAYS = {
-    "input_values": scratch(record(row="u4", value="f4"), 2, lambda s: 4 * features.most_values(s)),
+    "input_values": scratch(record(row="u4", value="f4"), 2, _most_inputs),
     # `energy` is the squared length of the inputs under their gains; `extreme` the largest |z|;
     # `sketch` two sums of the heights, with signs that differ from feature to feature.
     "encoded": scratch(record(count="i8", energy="f4", extreme="f4", sketch=("f4", 2)), 2),
@@ -93,6 +103,10 @@ def encode(m: Handle, values: np.ndarray, which: int) -> None:
                 count = _put(inputs, count, feature.value_row + 1 + knot, f32(knot + 1) - place)
                 count = _put(inputs, count, feature.value_row + 2 + knot, place - f32(knot))
                 energy += HAT_ENERGY * feature.relevance
+            if feature.binned and 0 < abs(value) < 1e18 and value == np.floor(value):
+                chosen = int(chance.uniform_at(m, int(value)) * features.BINS)
+                count = _put(inputs, count, feature.value_row + 1 + KNOTS + chosen, f32(1))
+                energy += f32(features.BIN_GAIN)
         first += height * f32((feature.key & 4) - 2)
         second += height * f32((feature.key & 8) - 4)
         if feature.dim != 0:
