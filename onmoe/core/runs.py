@@ -26,7 +26,7 @@ STATE = {
     "mass": "f8",
     "recent_mass": "f8",
 }
-SETTINGS = {"allowance": 5.0, "disturbance_rows": 2000.0}
+SETTINGS = {"allowance": 8.0, "disturbance_rows": 2000.0}
 ARRAYS = {"class_masses": saved("f8", "outputs"), "recent_masses": saved("f8", "outputs")}
 WINDOW, RECENT_ROWS, LONGEST_COUNTED = 1e6, 400.0, 20.0
 

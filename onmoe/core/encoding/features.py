@@ -135,7 +135,10 @@ def check(a: Arrays) -> None:
         "a dimension's feature", np.r_[a.view_slots, a.curved_slots], 0, max(counts["count"] - 1, 0)
     )
     used, unused = a.tracked[: counts["count"]], a.tracked[counts["count"] :]
-    require((unused["value_row"] == 0) & (unused["knots"] | unused["binned"] == 0), "a free feature slot is in use")
+    require(
+        (unused["value_row"] == 0) & (unused["knots"] | unused["binned"] == 0),
+        "a free feature slot is in use",
+    )
     require(np.isin(used["knots"], (0, KNOTS)), "hats are miscounted")
     require(len(np.unique(used["key"])) == len(used), "a feature is there twice")
     within("a feature's bins", used["binned"], 0, used["knots"] > 0)
