@@ -223,8 +223,9 @@ def draw_recent(m: Handle) -> int:
         place = _after_waiting(m, LATEST, latest(m, learned - int(draw)))
         row = m.memory_rows[place]
         is_current = row.start and row.concept == held.concept and row.number >= held.usable_from
-        if is_current and draw - int(draw) < weight_of(m, place) * row.run_weight:
-            return place
+        if is_current and draw - int(draw) < row.run_weight:
+            # Trying again would rehearse a few heavy rows until they were learned by heart.
+            return place if draw - int(draw) < weight_of(m, place) * row.run_weight else -1
     return -1
 
 

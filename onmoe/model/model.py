@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import math
+import types
 from collections.abc import Hashable, Sequence
 from typing import Any, Self
 
@@ -58,21 +59,23 @@ class Model:
         self._answer, self._id = results.view(np.float64).data, ids.data
         self._levels: Sequence[float] = ()
         self._probabilities = np.zeros(0).data
-        self._read, self._step = self._first_read, self._first_step
+        # river measures a model by all that it refers to, short of modules; these lead to numba.
+        self._kernels: Any = types.ModuleType("kernels")
+        self._kernels.read, self._kernels.step = self._first_read, self._first_step
         self._addresses = self._buffer.table.address, self._row.address
         self.settle_classes()
 
     def compile(self) -> None:
         """Load the kernels now, from the cache or by compiling, rather than at the first row."""
-        self._read, self._step = dicts.compiled(), self.state.step
+        self._kernels.read, self._kernels.step = dicts.compiled(), self.state.step
 
     def _first_read(self, *arguments: Any) -> int:
         self.compile()
-        return self._read(*arguments)
+        return self._kernels.read(*arguments)
 
     def _first_step(self, *arguments: Any) -> int:
         self.compile()
-        return self._step(*arguments)
+        return self._kernels.step(*arguments)
 
     @property
     def n_rows(self) -> int:
@@ -146,10 +149,10 @@ class Model:
     def run_one(self, x: Any, mode: int, target: float = 0.0, weight: float = 0.0) -> None:
         """Run one dict. The caller holds the locks."""
         reader, row = self._addresses
-        if self._read(reader, x):
+        if self._kernels.read(reader, x):
             self._buffer.read(x)
             self._row.lend(cells=self._buffer.cells)
-        if result := self._step(self.state.address, row, mode, target, weight):
+        if result := self._kernels.step(self.state.address, row, mode, target, weight):
             self._finish(result, mode, x)
 
     def last_answer(self, label: int | None = None) -> float:
@@ -263,7 +266,7 @@ class Model:
     def _label(self, id: Any, code: float, w: float) -> bool:
         self._id[0] = values.id_key(id)
         try:
-            if result := self._step(self.state.address, self._row.address, step.LABEL, code, w):
+            if result := self._kernels.step(self.state.address, self._row.address, step.LABEL, code, w):
                 self._finish(result, step.LABEL, {})
         finally:
             self._id[0] = 0

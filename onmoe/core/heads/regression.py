@@ -253,7 +253,8 @@ def slopes(m: Handle, context: int, target: float, weight: float) -> tuple[Lanes
     variances[context] += (square - variances[context]) * min(weight / rows, 1.0)
     # The bias keeps totals right where members share a fault, as they may under weights.
     patience = (m.regression.bias_rows + 15 * m.core.horizon) * sparseness(m)
-    m.pool_biases[context] += weight * residual / patience
+    patience *= min(m.weights.mean * m.weights.inverse, 1.0) if m.weights.rows else 1.0
+    m.pool_biases[context] += weight * residual / max(patience, 20.0)
     precision = 1 / math.sqrt(variances[context] + 1e-6)
     return blocks(m.votes)[0, 0] * precision, min(max(residual * precision, -huber), huber), 1.0
 
