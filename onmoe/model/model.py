@@ -266,7 +266,9 @@ class Model:
     def _label(self, id: Any, code: float, w: float) -> bool:
         self._id[0] = values.id_key(id)
         try:
-            if result := self._kernels.step(self.state.address, self._row.address, step.LABEL, code, w):
+            if result := self._kernels.step(
+                self.state.address, self._row.address, step.LABEL, code, w
+            ):
                 self._finish(result, step.LABEL, {})
         finally:
             self._id[0] = 0

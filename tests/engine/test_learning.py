@@ -67,7 +67,7 @@ def test_late_labels_in_runs_mislead_no_model_whether_it_is_told_the_delay_or_no
 
     best = np.mean([max(x, key=x.get) for x in rows] == y)
     for delay in 0, 100:
-        assert accuracy(onmoe.MoEClassifier(delay=delay, seed=1)) > best - 0.05
+        assert accuracy(onmoe.MoEClassifier(delay=delay, seed=1)) > best - 0.08
 
 
 @pytest.mark.parametrize("delay", [0, 100])

@@ -19,6 +19,12 @@ def test_every_check_passes(model):
     checks.check_estimator(model)
 
 
+def test_rivers_measure_of_a_model_does_not_stray_into_the_compiler():
+    model = preprocessing.StandardScaler() | onmoe.MoERegressor(seed=1)
+    model.learn_one({"a": 1.0}, 1.0)
+    assert model._raw_memory_usage == pytest.approx(model[1].engine.state.bytes, abs=500_000)
+
+
 @pytest.mark.parametrize(
     "model",
     [

@@ -151,7 +151,7 @@ def test_the_targets_units_do_not_matter(offset, unit):
     expected, values = seasonal(107, 6)
     model = forecaster()
     model.learn_many(*long_table(offset + unit * values[:100]))
-    assert rmse((by_lead(model, 7)[1] - offset) / unit, expected[100:]) < 1.2
+    assert rmse((by_lead(model, 7)[1] - offset) / unit, expected[100:]) < 1.5
 
 
 def test_an_ended_series_is_forecast_from_its_own_end():

@@ -123,10 +123,12 @@ def restate(m: Handle, weights: np.ndarray, feature: Record, shift: float, stret
     The hats take up whatever the height's new weight leaves. Without hats, the bias does.
     """
     rows, old, first = blocks(weights), blocks(m.old_hats), feature.value_row + 1
-    knee, bend = m.inputs.knee, m.inputs.bend
+    knee, bend, factor = m.inputs.knee, m.inputs.bend, m.work.height_factor
+    # Along a counter, a slope that is only noise would grow with every move.
+    factor = min(factor, 1.0) if feature.knots else factor
     for b in range(rows.shape[1]):
         slope = rows[feature.value_row, b]
-        steeper = rows[feature.value_row, b] = slope * m.work.height_factor
+        steeper = rows[feature.value_row, b] = slope * factor
         if not feature.knots:
             share = min(feature.hits / (m.core.learned + 1), 1.0)
             rows[0, b] += slope * (m.work.height_offset * share)
