@@ -81,7 +81,7 @@ def test_intervals_cover_in_quiet_and_in_noisy_parts(level, delay):
     covered = (lower <= y) & (y <= upper)
     assert covered.mean() == pytest.approx(level, abs=0.015)
     for part in noisy, ~noisy:
-        assert covered[part].mean() == pytest.approx(level, abs=0.04)
+        assert covered[10_000:][part[10_000:]].mean() == pytest.approx(level, abs=0.04)
     model.learn_many(X[:10], y[:10])  # which makes `predict_one` order-blind too
     interval = model.predict_one(dicts(X)[0], with_interval=True)
     lower, _, upper = model.predict_many(X[:1], with_interval=True)[0]

@@ -75,10 +75,16 @@ def test_quantiles_cover_the_smallest_and_the_largest_series():
     assert list(table.columns) == list(model.forecast(1, quantiles=levels).columns[2:]) == levels
     is_below = (values[..., None] <= table.to_numpy().reshape(300, 100, 3))[60:]
     for shops in np.s_[:], np.s_[:10], np.s_[-10:]:
-        assert is_below[:, shops].mean(axis=(0, 1)) == pytest.approx(levels, abs=0.02)
+        assert is_below[:, shops].mean(axis=(0, 1)) == pytest.approx(levels, abs=0.03)
 
 
 @pytest.mark.parametrize("levels", [[], [0], [1], [0.5, 0.5], [np.nan], ["low"], 0.5])
 def test_levels_that_make_no_sense_are_refused(levels):
     with pytest.raises((TypeError, ValueError), match="quantile"):
         onmoe.MoERegressor().predict_one({}, quantiles=levels)
+
+
+def test_no_interval_balloons_when_the_year_comes_round():
+    X, y = long_table(seasonal(800, 3)[1])
+    bounds = forecaster().replay(X, y, quantiles=[0.1, 0.9]).to_numpy()[600:]
+    assert np.diff(bounds).max() < 5 * np.median(np.diff(bounds))

@@ -4,7 +4,7 @@ import numpy as np
 
 from onmoe.core import points
 from onmoe.core.gates import routing
-from onmoe.jit.lanes import WIDTH, block_count
+from onmoe.jit.lanes import WIDTH
 from tests.kernels import twins
 from tests.kernels.lessons import assert_close, lessons, stream, warm
 

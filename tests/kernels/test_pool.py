@@ -168,6 +168,7 @@ def test_a_regressors_pool_follows_the_mean_and_the_variance_of_its_error():
         expected = start + (residual**2 - start) * weight / (100 * tail(before) ** 2)
         assert_moved(start, after.error_variances[NEXT], expected)
         start, rows = before.pool_biases[NEXT], before.regression.bias_rows * tail(before)
+        rows *= min(before.weights.mean / before.weights.unit, 1)
         assert_moved(start, after.pool_biases[NEXT], start + weight * residual / rows)
 
 

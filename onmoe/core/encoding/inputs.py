@@ -17,7 +17,7 @@ from numpy import float32 as f32
 
 from onmoe.core import chance
 from onmoe.core.encoding import features, scale
-from onmoe.core.encoding.features import DERIVED, KNOTS, VIEW
+from onmoe.core.encoding.features import DERIVED, GIVEN, KNOTS, VIEW
 from onmoe.core.encoding.scale import squash
 from onmoe.core.parts import ByHead, Record, record, scratch
 from onmoe.jit.compiler import inlined, kernel
@@ -98,7 +98,9 @@ def encode(m: Handle, values: np.ndarray, which: int) -> None:
             count = _put(inputs, count, feature.value_row, height)
             energy += height * height * feature.relevance
             if feature.knots:
-                place, extreme = _place(z, bend), max(extreme, abs(z))
+                place = _place(z, bend)
+                if feature.origin == GIVEN:  # a day of the year is never far out
+                    extreme = max(extreme, abs(z))
                 knot = np.int32(place)
                 count = _put(inputs, count, feature.value_row + 1 + knot, f32(knot + 1) - place)
                 count = _put(inputs, count, feature.value_row + 2 + knot, place - f32(knot))

@@ -168,7 +168,7 @@ def learn(m: Handle, context: int, target: float, weight: float) -> None:
     terms[0] += max(held.term_rate / 5, 1 / (held.rows[context] + 10)) * surplus
     terms[work.range] += held.term_rate * surplus
     terms[work.size] += held.term_rate / 5 * surplus
-    if context == m.pool.most_taught:
+    if context < LATE or context == m.pool.most_taught:
         inputs.nudge(m, m.noise_weights, NOW, held.input_rate * surplus)
 
 
