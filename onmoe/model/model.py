@@ -61,7 +61,7 @@ class Model:
         self._probabilities = np.zeros(0).data
         # river measures a model by all that it refers to, short of modules; these lead to numba.
         self._kernels: Any = types.ModuleType("kernels")
-        self._kernels.read, self._kernels.step = self._first_read, self._first_step
+        vars(self._kernels).update(read=self._first_read, step=self._first_step)
         self._addresses = self._buffer.table.address, self._row.address
         self.settle_classes()
 

@@ -136,3 +136,13 @@ def test_a_fast_model_explains_itself(kind):
     model = trained(kind, experts=0, memory=0)
     assert "tracker" in model.debug_one({0: 1.0})
     assert model.summary().tree is None
+
+
+def test_a_region_does_not_list_the_categories_that_it_lacks():
+    random, model = np.random.default_rng(0), onmoe.MoERegressor(seed=1)
+    towns = random.integers(20, size=6000)
+    rows = [{"town": f"t{town}", "size": random.normal()} for town in towns]
+    model.learn_many(rows, towns + random.normal(size=6000))
+    traits = [trait for expert in model.summary().experts for trait in expert.region]
+    assert any(trait.startswith("town=") for trait in traits)
+    assert sum(trait.startswith("not ") for trait in traits) < len(traits) / 10

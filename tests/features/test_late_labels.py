@@ -215,3 +215,13 @@ def test_a_waiting_event_of_ten_values_takes_under_300_bytes():
     model.predict_many(X[3000:], ids=X.index[3000:])
     assert model.n_pending == 197_000
     assert 0 < (model.engine.state.bytes - before) / model.n_pending < 300
+
+
+def test_an_id_is_the_same_as_a_number_and_as_its_digits_but_not_with_a_leading_zero():
+    ids = [0, 7, 1024, 2**32, 10**18 - 1, 10**18, 10**30, -7]
+    model = onmoe.MoERegressor(seed=1)
+    for id in ids:
+        model.predict_one({"a": 1}, id=id)
+    assert model.n_pending == len(ids)
+    assert not model.label("007", 1)
+    assert all(model.label(str(id), 1) for id in ids)
