@@ -273,12 +273,14 @@ def _keep(
     if not is_held:
         return
     event.target, event.context = _target(batch, i), context + labels.STORED * is_stored
+    # The first row after a long gap is ahead of the clock, which waits for a second.
+    start = max(held.now, held.suspect) if held.suspect else held.now
     if len(batch.label_times):
         due = min(max(due, held.now), LARGEST) if due == due else math.nan
     elif held.delay:
-        due = held.now + held.delay
+        due = start + held.delay
     elif m.series.column_count:
-        due = held.now + max((m.series.horizon - 0.5) * m.series.step, 1e-3)
+        due = start + max((m.series.horizon - 0.5) * m.series.step, 1e-3)
     else:
         due = float(m.core.taken + held.delay_rows)
     if due == due:  # or it never comes

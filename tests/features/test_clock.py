@@ -3,6 +3,7 @@
 import functools
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import onmoe
@@ -82,3 +83,17 @@ def test_a_first_event_without_a_time_is_refused_by_name(x):
     with pytest.raises(ValueError, match="'time'"):
         model.predict_one(x, id=1)
     assert model.n_pending == 0
+
+
+@pytest.mark.parametrize("series", [None, "shop"])
+def test_the_first_label_after_a_long_gap_waits_out_its_delay(series):
+    days = np.r_[0:40, 140:143].repeat(5)
+    X = pd.DataFrame({"time": pd.to_datetime(days, unit="D"), "shop": np.tile(list("abcde"), 43)})
+    y, first = np.random.default_rng(0).normal(size=len(X)), 200
+    tampered = np.where(np.arange(len(y)) == first, y + 3, y)
+    honest, other = (
+        onmoe.MoERegressor(time="time", series=series, delay="1d", seed=1).replay(X, targets)
+        for targets in (y, tampered)
+    )
+    assert list(honest[: first + 5]) == list(other[: first + 5])
+    assert list(honest) != list(other)
