@@ -13,8 +13,7 @@ import math
 import numpy as np
 
 from onmoe.core import index
-from onmoe.core.batch import NUMBER
-from onmoe.core.encoding import derived, features, keys
+from onmoe.core.encoding import derived, features, keys, row
 from onmoe.core.parts import Arrays, Growth, need, record, saved, scratch, within
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
@@ -86,15 +85,6 @@ def _as_input(m: Handle, stored: float) -> float:
     return m.head.as_input(m, m.histories.offset + m.histories.factor * stored)
 
 
-@inlined
-def _find_numbers(m: Handle) -> None:
-    for n in range(m.histories.numbers):
-        m.row_numbers[n] = math.nan
-        for i in range(m.work.cells):
-            if m.cells[i].key == m.histories.number_keys[n] and m.cells[i].kind == NUMBER:
-                m.row_numbers[n] = min(max(m.cells[i].value, -1e30), 1e30)
-
-
 @kernel
 def recall(m: Handle) -> None:
     """Write the facts of the current row, whose keys have been identified."""
@@ -103,7 +93,7 @@ def recall(m: Handle) -> None:
     is_known = stream.labels > 0 and (m.labels.expired > 100 or not m.clock.has_timeout_label)
     facts[derived.STREAM, 0] = _as_input(m, stream.recent_mean) if is_known else math.nan
     facts[derived.STREAM, 1] = stream.recent_error * stream.factor * 4 if is_known else math.nan
-    _find_numbers(m)
+    row.find_numbers(m, m.histories.number_keys, m.histories.numbers, m.row_numbers)
     for k in range(m.keys.count):
         identity, own = m.identities[m.chosen[k]], facts[derived.KEYS + k]
         place = index.find(m.value_histories, m.history_index, identity) if identity else -1
@@ -168,7 +158,7 @@ def _history_of(m: Handle, identity: int) -> int:
 @kernel
 def count_row(m: Handle) -> None:
     """Take in that the current row has occurred."""
-    _find_numbers(m)
+    row.find_numbers(m, m.histories.number_keys, m.histories.numbers, m.row_numbers)
     for k in range(m.keys.count):
         if m.identities[m.chosen[k]]:
             history = m.value_histories[_history_of(m, m.identities[m.chosen[k]])]

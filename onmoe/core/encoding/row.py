@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from onmoe.core import chance
-from onmoe.core.batch import CATEGORY, CELL, LISTED, MAX_ROW, SPELLING, WALL_CLOCK
+from onmoe.core.batch import CATEGORY, CELL, LISTED, MAX_ROW, NUMBER, SPELLING, WALL_CLOCK
 from onmoe.core.encoding.scale import LARGEST
 from onmoe.core.parts import Growth, need, scratch
 from onmoe.jit.compiler import inlined, kernel
@@ -62,6 +62,16 @@ def take(m: Handle, batch: Handle, i: int) -> bool:
         work.stage = RAW
     work.cells, work.digest = count, digest
     return True
+
+
+@inlined
+def find_numbers(m: Handle, keys: np.ndarray, count: int, numbers: np.ndarray) -> None:
+    """Write the current row's number for each of the first keys, or NaN where it has none."""
+    for n in range(count):
+        numbers[n] = math.nan
+        for i in range(m.work.cells):
+            if m.cells[i].key == keys[n] and m.cells[i].kind == NUMBER:
+                numbers[n] = min(max(m.cells[i].value, -1e30), 1e30)
 
 
 @inlined

@@ -14,6 +14,7 @@ from onmoe.core import chance
 from onmoe.core.batch import NUMBER
 from onmoe.core.encoding import derived
 from onmoe.core.encoding.derived import SERIES
+from onmoe.core.encoding.row import find_numbers
 from onmoe.core.parts import Arrays, need, scratch, within
 from onmoe.core.series import holidays, series, smoothing
 from onmoe.core.series.series import ABSENT, MAX_SERIES, NUMBERS, SEASONS
@@ -93,15 +94,6 @@ def enter(m: Handle) -> None:
             derived.declare(m, SERIES + 3, held.numbers, key + 2, key, False)
             held.number_keys[held.numbers] = key
             held.numbers += 1
-
-
-@inlined
-def _find_known_inputs(m: Handle) -> None:
-    for n in range(m.lags.numbers):
-        m.known_inputs[n] = math.nan
-        for i in range(m.work.cells):
-            if m.cells[i].key == m.lags.number_keys[n] and m.cells[i].kind == NUMBER:
-                m.known_inputs[n] = min(max(m.cells[i].value, -1e30), 1e30)
 
 
 @kernel
@@ -235,7 +227,7 @@ def _describe(
 @inlined
 def _compare_known_inputs(m: Handle, s: int, step: int, may_write: bool) -> None:
     own, rest = m.all_series[s], m.facts[SERIES + 2]
-    _find_known_inputs(m)
+    find_numbers(m, m.lags.number_keys, m.lags.numbers, m.known_inputs)
     for n in range(m.lags.numbers):
         number, usual, before = m.known_inputs[n], own.usual[n], own.before[n]
         rest[RATIOS + n] = 4 * (number - usual) / (abs(number) + abs(usual) + 1e-30)
