@@ -115,6 +115,14 @@ def test_size_does_not_grow_with_the_number_of_models():
     assert len(pickle.dumps(merged)) < 1.2 * len(pickle.dumps(trained(MoERegressor, X, y)))
 
 
+def test_the_result_has_room_for_the_rows_that_its_inputs_remember():
+    X, y = plane(4000)
+    merged = onmoe.merge(trained(MoERegressor, X[k::4], y[k::4], memory=256) for k in range(4))
+    state = merged.engine.state
+    assert merged.memory == 1024
+    assert len(np.unique(state["memory_rows"]["target"][1024:])) > 2000  # 256 would hold 1,024
+
+
 def test_one_trained_model_is_copied():
     model = trained(MoERegressor, *plane(100))
     merged = onmoe.merge([MoERegressor(), model])

@@ -16,6 +16,7 @@ import numpy as np
 from onmoe.core import batch, pool
 from onmoe.core.events import waiting
 from onmoe.core.gates.gaussian import MEAN
+from onmoe.core.memory import SAMPLE_RATIO
 from onmoe.core.series.series import FOUND, MOST_FOUND, SHORT
 from onmoe.inputs import targets
 from onmoe.inputs.batches import Rows
@@ -107,15 +108,20 @@ def _educate(settings: Settings, teachers: Sequence[Model]) -> Model:
     for teacher in teachers:
         for label in teacher.classes.labels:
             classes.add(label)
-    examples = _examples(teachers, classes, rng)
+    examples, own = _examples(teachers, classes, rng)
     strings_are_names = any(teacher.reader.strings_are_names for teacher in teachers)
+    roomy = _with_room_for(len(examples), settings)
     students = [
-        Model(dataclasses.replace(settings, seed=int(rng.integers(2**63))), None, strings_are_names)
+        Model(dataclasses.replace(roomy, seed=int(rng.integers(2**63))), None, strings_are_names)
     ]
-    largest = teachers[0]
+    largest, chances = (
+        teachers[0],
+        np.full(len(examples), min(HELD_OUT, MOST_HELD_OUT / len(examples))),
+    )
     if largest.n_rows > len(examples) and largest.settings.fixed_sizes == settings.fixed_sizes:
         students.append(_without_histories(largest.copy()))
-    held_out = passes.folds(examples, 1, min(HELD_OUT, MOST_HELD_OUT / len(examples)), rng)
+        chances[:own] = 0  # it knows its own rows by heart
+    held_out = passes.folds(examples, 1, chances, rng)
     rounds = min(ROUNDS, math.ceil(MOST_STEPS / len(examples)))
 
     def loss_once_taught(student: Model) -> float:
@@ -138,6 +144,14 @@ def _educate(settings: Settings, teachers: Sequence[Model]) -> Model:
     return best
 
 
+def _with_room_for(rows: int, settings: Settings) -> Settings:
+    """Double the memory until its sample holds most of these rows."""
+    memory = settings.memory
+    while 1.5 * SAMPLE_RATIO * memory < rows:
+        memory *= 2
+    return dataclasses.replace(settings, memory=memory)
+
+
 def _keep_words(student: State, teachers: Sequence[State]) -> None:
     """Remembered rows have words but no new texts, so only teachers know which columns are text."""
     for candidate in student["candidates"][: student.count("keys", "candidates")]:
@@ -156,8 +170,11 @@ def _without_histories(model: Model) -> Model:
 
 def _examples(
     teachers: Sequence[Model], classes: targets.Classes, rng: np.random.Generator
-) -> passes.Examples:
-    """The rows that the teachers remember, weighted by how many each has learned."""
+) -> tuple[passes.Examples, int]:
+    """The rows that the teachers remember, weighted by how many each has learned.
+
+    Also returns how many of them, from the start, are the first teacher's.
+    """
     held = [_places(teacher.state) for teacher in teachers]
     share = min(MOST_ROWS / max(sum(map(len, held)), 1), 1)
     pieces, found, weights, stands_for = [], [], [], []
@@ -176,7 +193,7 @@ def _examples(
         stands_for.append(state.count("core", "learned") / max(len(kept), 1))
     scales = np.maximum(np.divide(stands_for, max(stands_for)), LIGHTEST)
     weighted = np.concatenate([w * scale for w, scale in zip(weights, scales, strict=True)])
-    return passes.Examples(Rows.joined(pieces), np.concatenate(found), weighted)
+    return passes.Examples(Rows.joined(pieces), np.concatenate(found), weighted), len(found[0])
 
 
 def _places(state: State) -> np.ndarray:
