@@ -110,7 +110,7 @@ def learn(m: Handle, _: int, target: float, weight: float) -> None:
     has_gap = FEW_ABSENT <= held.absent < m.memory.sampled // 4
     if chance.uniform(m) > (held.attention if has_gap else 0.25 if learned < YOUNG_ROWS else 0.125):
         return
-    recent = memory.draw_recent(m) if chance.uniform(m) > held.fresh_share else -1
+    recent = memory.draw_recent(m, False) if chance.uniform(m) > held.fresh_share else -1
     which = PAST if recent >= 0 else NOW
     if recent >= 0:
         memory.encode(m, recent, PAST)

@@ -2,6 +2,10 @@
 
 Rows are encoded anew whenever they are rehearsed, so a change of scale loses none of them.
 Their values lie in one arena, each run of them after a mark of its row and length.
+
+A row that a net had right at its last rehearsal teaches little, so draws pass it over with chance
+
+    ease = MOST_EASE * max(1 - difficulty / EASY, 0)
 """
 
 import numpy as np
@@ -18,8 +22,9 @@ from onmoe.jit.lanes import prefetch
 SAMPLE_RATIO = 4  # rows in the sample for each of the latest
 MOST_VALUES = 1 << 21  # beyond it, rows are dropped at random
 HELD_OUT = 16  # one sampled row in so many is never rehearsed, and so can test the members
-TRIES = 8
-LATEST, SAMPLE = range(2)  # queues of drawn places
+TRIES, MOST_PASSED_OVER = 8, 32
+EASY, MOST_LATEST_EASE, MOST_SAMPLED_EASE = 0.15, 0.8, 0.95
+LATEST, HARD_LATEST, SAMPLE, HARD_SAMPLE = range(4)  # queues of drawn places
 QUEUED, CACHED_ROWS, VALUES_A_LINE, MOST_LINES = 8, 256, 5, 24
 
 ROW = record(
@@ -40,7 +45,7 @@ STATE = {
     "recent": "i8",  # room for the latest rows; the sample's come after them
     "sample": "i8",  # the most rows in the sample
     "sampled": "i8",
-    "turns": ("i8", 2),
+    "turns": ("i8", 4),
     "end": "i8",
     "garbage": "i8",
     "concept": "i8",  # that new rows belong to
@@ -49,7 +54,8 @@ STATE = {
 }
 ARRAYS = {
     "memory_rows": saved(ROW, lambda s: s.memory + min(s.sample, s.rows)),
-    "drawn_places": saved("i4", 2, QUEUED),
+    "eases": saved("f4", lambda s: s.memory + min(s.sample, s.rows)),
+    "drawn_places": saved("i4", 4, QUEUED),
     "memory_values": saved(VALUE, "memory_values"),
 }
 GROWS = {"memory_values": Growth(0, 3, most=MOST_VALUES)}
@@ -71,6 +77,7 @@ def check(a: Arrays) -> None:
         min(len(rows) - held["recent"], a.core["learned"]),
     )
     within("a drawn row", a.drawn_places, 0, held["recent"] + held["sampled"] - 1)
+    within("a past row's ease", a.eases, 0, 1)
     within("the end of memory", held["end"], 0, len(values))
     within("a past row's width", rows["count"], 0, a.sizes.most_cells)
     within("a past row's start", rows["start"], 0, held["end"] - rows["count"])
@@ -150,7 +157,7 @@ def keep(m: Handle, place: int, target: float, weight: float) -> None:
             at += 1
     row.count, row.number, row.concept = count, m.core.learned, held.concept
     row.target = min(max((target - m.work.offset) / m.work.unit, -LARGEST), LARGEST)
-    row.offset = m.work.offset
+    row.offset, m.eases[place] = m.work.offset, 0.0
     row.unit = min(max(m.work.unit, 1e-30), 1e30)
     row.weight, row.run_weight = weight * m.weights.unit, m.runs.weight
 
@@ -211,7 +218,7 @@ def _after_waiting(m: Handle, queue: int, place: int) -> int:
 
 
 @kernel
-def draw_recent(m: Handle) -> int:
+def draw_recent(m: Handle, prefers_hard: bool) -> int:
     """A random row of the current concept, the likelier the heavier; -1 if a few tries find none.
 
     Rehearse it with `step_of`.
@@ -220,7 +227,12 @@ def draw_recent(m: Handle) -> int:
     span = min(learned + 1 - held.usable_from, held.recent)
     for _ in range(TRIES):
         draw = chance.uniform(m) * span
-        place = _after_waiting(m, LATEST, latest(m, learned - int(draw)))
+        for _ in range(MOST_PASSED_OVER * prefers_hard):
+            if chance.uniform(m) >= m.eases[latest(m, learned - int(draw))]:
+                break
+            draw = chance.uniform(m) * span
+        queue = HARD_LATEST if prefers_hard else LATEST
+        place = _after_waiting(m, queue, latest(m, learned - int(draw)))
         row = m.memory_rows[place]
         is_current = row.start and row.concept == held.concept and row.number >= held.usable_from
         if is_current and draw - int(draw) < row.run_weight:
@@ -242,11 +254,30 @@ def any_sampled(m: Handle) -> int:
     return earlier if earlier >= m.memory.recent else place
 
 
+@inlined
+def _hard_sampled(m: Handle) -> int:
+    place = m.memory.recent
+    for _ in range(MOST_PASSED_OVER):
+        draw = chance.uniform(m) * m.memory.sampled
+        place = m.memory.recent + int(draw)
+        if draw - int(draw) >= m.eases[place] and not is_held_out(m, place):
+            break
+    earlier = _after_waiting(m, HARD_SAMPLE, place)
+    return earlier if earlier >= m.memory.recent else place
+
+
+@inlined
+def note_ease(m: Handle, place: int, opinion: np.ndarray) -> None:
+    """A net has had this opinion of a row that it rehearsed."""
+    most = MOST_LATEST_EASE if place < m.memory.recent else MOST_SAMPLED_EASE
+    m.eases[place] = most * max(1 - m.head.difficulty(m, opinion, target_of(m, place)) / EASY, 0.0)
+
+
 @kernel
 def draw_sampled(m: Handle, held_out: bool) -> int:
-    """As `draw_recent`, from the sample: among the rows that are held out, or among the others."""
+    """As `draw_recent`, from the sample: among the rows that are held out, or the hard others."""
     for _ in range(TRIES if m.memory.sampled else 0):
-        place = any_sampled(m) & ~((HELD_OUT - 1) * held_out)
+        place = any_sampled(m) & ~(HELD_OUT - 1) if held_out else _hard_sampled(m)
         is_there = is_held_out(m, place) == held_out and m.memory_rows[place].start
         if is_there and chance.uniform(m) < weight_of(m, place):
             return place

@@ -111,6 +111,9 @@ def choose(m: Handle, target: float, weight: float) -> None:
     heed = min(weight, 1.0) * min(1.0, held.run_allowance / max(m.runs.excess, 1.0)) ** 2
     if current.alarm == 0:
         held.alarm_since = learned
+        # By the time of a switch, the usual pool has come to distrust the concept everywhere.
+        if learned % 64 == 0 and not is_blending(m):
+            net.approach(m.pools[pool.UNCHANGED], m.pools[pool.NEXT], 0.25)
     # A student that beats its own average shows a change too mild to raise the loss by much.
     lead = held.student_lead * (own - surprise(m, STUDENT, target, usual))
     excess = own - ALLOWANCE * m.head.usual_surprise(m, usual) - SLACK
@@ -183,8 +186,6 @@ def _switch(m: Handle, j: int, change: int, loyalty: float) -> None:
         m.memory_rows[memory.latest(m, number)].concept = j
     holds = HOLDING_SHARE < held.former_share < 1 - LEAST_SHARE
     if j != m.memory.concept and (not holds or j == held.former):
-        if not holds:
-            net.approach(m.pools[pool.UNCHANGED], m.pools[pool.NEXT], 1.0)
         for row in range(m.features.input_rows):
             gate[row] = -gate[row] if holds else loyalty * (row == 0)
         held.former = m.memory.concept

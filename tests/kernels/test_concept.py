@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import special
 
+import onmoe
 from onmoe.core import switching
 from onmoe.core.encoding.inputs import PAST
 from onmoe.core.heads import classification
@@ -60,6 +61,21 @@ def test_the_student_then_rehearses_a_past_row(task):
         assert_stepped(Net.of(lesson.before, "student"), Net.of(after, "student"), expected)
         rehearsed.add(number)
     assert len(rehearsed) > 8
+
+
+def test_rows_that_the_student_has_mastered_are_passed_over():
+    X = np.random.default_rng(0).normal(size=(2048, 2))
+    model = tune(onmoe.MoEClassifier(seed=1, memory=256), pool={"review_rows": 1 << 40})
+    model.learn_many(X, X[:, 0] > 0)
+    eases, margins = model.engine.state["eases"][:256], np.abs(X[-256:, 0])
+    assert np.median(eases[margins > 0.5]) > 0.7
+    assert np.median(eases[margins < 0.03]) == 0
+
+    eases[:], eases[200:] = 1.0, 0.0
+    model.engine.state["drawn_places"][:] = 255
+    model.learn_many(X[:40], X[:40, 0] > 0)
+    assert (eases[40:200] == 1).all()
+    assert eases[200:].any()
 
 
 def test_the_concept_moves_toward_the_student_by_one_part_in_its_window(task):

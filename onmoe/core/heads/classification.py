@@ -169,6 +169,12 @@ def descent(m: Handle, opinion: np.ndarray, target: float, into: np.ndarray) -> 
 
 
 @inlined
+def difficulty(m: Handle, opinion: np.ndarray, target: float) -> float:
+    """The error of an opinion over that of knowing only how common the class is."""
+    return (1 - opinion[int(target)]) / (1 + 1e-6 - m.priors[int(target)])
+
+
+@inlined
 def tally(m: Handle, votes: Lanes, b: int, target: float, weight: float) -> Lanes:
     """Add a vote for a target to block b of an opinion."""
     return add_to_lane(votes, target - b * WIDTH, weight)

@@ -117,6 +117,12 @@ def descent(m: Handle, opinion: np.ndarray, target: float, into: np.ndarray) -> 
 
 
 @inlined
+def difficulty(m: Handle, opinion: np.ndarray, target: float) -> float:
+    """Rehearsing large errors more often than small ones would move the mean."""
+    return 1.0
+
+
+@inlined
 def tally(m: Handle, votes: Lanes, b: int, target: float, weight: float) -> Lanes:
     return votes + weight * target
 

@@ -32,7 +32,7 @@ SETTINGS = {
     "half_life": 2800.0,
     "gate_rate": 6.0,
     "rehearsals": 3,
-    "absent_share": 0.15,
+    "absent_share": 0.45,
     "average_share": ByHead(0.17, 0.05),  # of a concept's age, up to `average_rows`
     "average_rows": ByHead(800.0, 360.0),
 }
@@ -89,6 +89,8 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
         place = _draw(m)
         if place >= 0:
             _study(m, PAST, SPARE, memory.target_of(m, place), memory.step_of(m, place))
+            if place < m.memory.recent:  # the ease of a sampled row is the routed net's
+                memory.note_ease(m, place, net.opinion(m, m.concept_activations[SPARE]))
     _average(m)
 
 
@@ -117,7 +119,7 @@ def _draw(m: Handle) -> int:
             and chance.uniform(m) < memory.weight_of(m, place)
         ):
             return place
-    place = memory.draw_recent(m)
+    place = memory.draw_recent(m, True)
     if place >= 0:
         memory.encode(m, place, PAST)
     return place

@@ -34,9 +34,13 @@ SETTINGS = {
     "local_rate": 0.15,
     "error_weight": 0.5,
     "least_effort": 0.1,  # rehearsals a row
-    "most_effort": 10.0,
+    "most_effort": ByHead(10.0, 6.0),
+    "newcomer_effort": 80.0,
+    "newcomer_share": 0.25,  # of an even share of the sample
     "rerouted_share": 0.15,
-    "newest_share": 0.4,  # in a sorted table, whose newest rows have been rehearsed least
+    "newest_share": ByHead(
+        0.1, 0.3
+    ),  # in a sorted table, whose newest rows have been rehearsed least
     "newest_span": 0.25,
     "asleep_share": 0.125,  # of the new rows, that still teach the gates while nothing needs them
     "share_rate": 0.01,
@@ -165,9 +169,19 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
         held.mean_strength = features.rate_one(m, m.routed_weights, held.mean_strength)
 
     held.owed += held.least_effort + m.coverage.urgency * held.most_effort
+    held.owed += held.newcomer_effort * _is_newcomer(m, target)
     while held.owed >= 1:
         held.owed -= 1
         _rehearse(m)
+
+
+@inlined
+def _is_newcomer(m: Handle, target: float) -> bool:
+    """Whether a table sorted by class has only just come to this one, which may be its last."""
+    if m.runs.alternates or not m.coverage.sortedness:
+        return False
+    even_share = m.memory.sampled / max(m.core.classes, 5)
+    return m.class_masses[int(target)] < m.routed.newcomer_share * even_share
 
 
 @inlined
@@ -196,6 +210,8 @@ def _rehearse(m: Handle) -> None:
         m.reached[0], m.best[0] = m.memory_rows[place].expert, 0
         _ask(m, PAST, 1)
         _step(m, PAST, 1, target, weight)
+    if not is_newest:
+        memory.note_ease(m, place, net.opinion(m, m.routed_activations))
 
 
 @inlined

@@ -34,7 +34,7 @@ ASLEEP_ROWS = 7  # it takes in one of so many while it sleeps
 
 NEEDS, COST = "memory", 1.0
 WEIGHT, CLOCK_WEIGHT, LONG_TERM_WEIGHT = 0.05, ByHead(0.7, 0.0), ByHead(0.25, 0.45)
-REGION_WEIGHT, SPARSE_WEIGHT = ByHead(0.65, 0.3), ByHead(0.8, 0.5)
+REGION_WEIGHT, SPARSE_WEIGHT = ByHead(0.9, 0.3), ByHead(0.8, 0.5)
 STATE = {"columns": "i8", "flags": "i8", "rows": "i8"}
 ARRAYS = {
     "column_of_feature": saved("i1", "features"),  # plus one
