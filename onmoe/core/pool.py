@@ -46,9 +46,9 @@ SETTINGS = {
     "window": 1000.0,
     "window_per_lag": 30.0,
     "late_window": 10000.0,
-    "late_pace": ByHead(0.5, 1.1),
+    "late_pace": ByHead(0.3, 1.1),
     "long_term_pace": 0.6,
-    "late_ridge": ByHead(0.6, 1.0),
+    "late_ridge": ByHead(2.5, 1.0),
     "review_rows": 512,
     "most_patience": 8.0,  # times as many rows, for rare targets
     "patience": 0.3,  # of the waiting events, that are judged before a review

@@ -43,7 +43,7 @@ LEAST_CURVATURE = 2.0
 HEAD = "classification"
 STATE = {"arrived": "i8", "sparseness": "f8"}
 SETTINGS = {
-    "doubt": 0.013,  # probability spread over the classes of every opinion, by their shares
+    "doubt": 0.04,  # probability spread over the classes of every opinion, by their shares
     "late_curvature": 4.0,
     "evenness": 0.3,
     "surprise_cap": 3.3,
