@@ -80,6 +80,7 @@ def _single_rows(stream: Stream) -> tuple[float, float]:
     def mine(rows: Stream) -> Job:
         # Each run gets a copy, whose clock has not yet passed these rows.
         predict, dicts = deepcopy(model).predict_one, rows.dicts()
+        predict(dicts[0])  # A copy builds its indexes at its first row.
         return lambda: [predict(x) for x in dicts]
 
     def theirs(rows: Stream) -> Job:

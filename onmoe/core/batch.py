@@ -26,7 +26,7 @@ SPARSE = 2
 RESULT = record(prediction="f8", probability="f8", novelty="f8", expert="i4", concept="i4")
 # A quantile lies this part of the way from one level of the model's grid to the next.
 LEVEL = record(below="i8", part="f8")
-SPAN = record(next="i8", stop="i8", timed="i8", row_step="i8", column_step="i8")
+SPAN = record(next="i8", stop="i8", timed="i8", row_step="i8", column_step="i8", skips_levels="i8")
 
 _FIELDS: dict[str, tuple[Any, int]] = {
     "span": (SPAN, 0),

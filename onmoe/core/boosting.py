@@ -21,12 +21,15 @@ from onmoe.jit.lanes import (
     WIDTH,
     Lanes,
     all_blocks,
+    block_count,
     blocks,
+    byte_block,
     lesser,
     magnitude,
     pick,
     positions,
     prefetch,
+    put_byte_block,
     spread,
     swapped,
     total,
@@ -98,7 +101,7 @@ ARRAYS = {
     "ring_leaves": saved("u1", 2, "tree_rows"),
     "histogram": scratch("i8", BINS * LEAVES // 2),
     "running_sums": scratch("f4", BINS, LEAVES),
-    "round_lanes": scratch("f4", 4, WIDTH),
+    "round_lanes": scratch("f4", 3, WIDTH),
 }
 
 
@@ -314,9 +317,7 @@ def _bin(m: Handle) -> float:
         for pair in range((count + 1) >> 1):
             even += where_less(thresholds[2 * pair], tested, 1.0, 0.0)
             odd += where_less(thresholds[2 * pair + 1], tested, 1.0, 0.0)
-        blocks(lanes)[0, 0] = lesser(even + odd, BINS - 1)
-        for lane in range(WIDTH):
-            bins[first + lane] = int(lanes[0, lane])
+        put_byte_block(bins, first // WIDTH, lesser(even + odd, BINS - 1))
     held.cursor += 1
     if held.cursor == held.tried:
         held.stage, held.cursor = SPLIT, 0
@@ -330,21 +331,25 @@ def _split(m: Handle) -> float:
     bins, nodes, pairs = m.sample_bins[held.cursor], m.sample_nodes, m.sample_pairs
     shift = max(held.level, 3)
     width, units = 1 << shift >> 3, blocks(held.pair_units)[0]
-    for place in range(BINS << shift):
+    used = 1  # bins; a flag has few
+    for b in range(BINS // WIDTH):
+        used += int(total(where_less(blocks(m.tried_thresholds)[held.cursor, b], NEVER, 1.0, 0.0)))
+    used = min(used, BINS)
+    for place in range(used << shift):
         histogram[place] = 0
     for i in range(held.sampled):
         histogram[(bins[i] << shift) + nodes[i]] += pairs[i]
     for b in range(width):
         running = spread(0.0)
-        for bin in range(BINS):
+        for bin in range(used):
             running = sums[bin, b] = running + whole_block(histogram, bin * width + b) * units
     # Sampled sums are noisier than the ring's own, which calls for a larger ridge.
     ridge = held.ridge * max(1.0, math.sqrt(min(m.trees.rows, RING) / SAMPLED))
     is_gradient = positions(0) - swapped(positions(0))
-    for bin in range(BINS - 1):
+    for bin in range(used - 1):
         gains = spread(0.0)
         for b in range(width):
-            left, right = sums[bin, b], sums[BINS - 1, b] - sums[bin, b]
+            left, right = sums[bin, b], sums[used - 1, b] - sums[bin, b]
             gains += left * left / (magnitude(swapped(left)) + ridge)
             gains += right * right / (magnitude(swapped(right)) + ridge)
         gains = where_less(0.0, is_gradient, gains, 0.0)
@@ -361,8 +366,9 @@ def _close_level(m: Handle) -> None:
     held, level = m.boosting, m.boosting.level
     m.tree_columns[level, TREES] = m.tried_columns[held.best]
     m.tree_thresholds[level, TREES] = m.tried_thresholds[held.best, held.bin]
-    for i in range(held.sampled):
-        m.sample_nodes[i] += (m.sample_bins[held.best, i] > held.bin) << level
+    for b in range(block_count(held.sampled)):
+        bits = where_less(held.bin, byte_block(m.sample_bins[held.best], b), 1 << level, 0.0)
+        put_byte_block(m.sample_nodes, b, lesser(byte_block(m.sample_nodes, b) + bits, LEAVES - 1))
     held.cursor, held.gain, held.best = 0, 0.0, 0
     if level + 1 < held.depth:
         held.level += 1
@@ -380,13 +386,11 @@ def _fit(m: Handle) -> float:
     is_same = m.tree_outputs[held.outgoing] == held.output
     for row in range(start, min(start + SLICE, m.trees.rows), WIDTH):
         b = _block(m, row)
-        old = blocks(lanes)[2, 0] = _leaves(m, held.outgoing, b)
+        old = _leaves(m, held.outgoing, b)
         less = pick(m.round_leaves[0], LEAVES, old) if is_same else spread(0.0)
         blocks(lanes)[0, 0], blocks(lanes)[1, 0] = _derivatives(m, row, less)
-        blocks(lanes)[3, 0] = _leaves(m, TREES, b)
-        for lane in range(WIDTH):
-            m.ring_leaves[0, b * WIDTH + lane] = int(lanes[2, lane])
-            m.ring_leaves[1, b * WIDTH + lane] = int(lanes[3, lane])
+        put_byte_block(m.ring_leaves[0], b, old)
+        put_byte_block(m.ring_leaves[1], b, _leaves(m, TREES, b))
         for lane in range(WIDTH):
             leaf = m.ring_leaves[1, b * WIDTH + lane]
             sums[lane & 3, leaf, 0] += lanes[0, lane]
@@ -433,23 +437,20 @@ def _plant(m: Handle) -> None:
 def _apply(m: Handle) -> float:
     """Rows that came after the planting were scored by the new trees already."""
     held, leaves, start = m.boosting, m.round_leaves, m.boosting.cursor
-    first, stop = start & (len(m.ring_targets) - 1), min(start + SLICE, held.stop)
-    count = min(stop - start, len(m.ring_targets) - first)
-    outgoing = m.ring_scores[held.bin % len(m.ring_scores)]
-    new = m.ring_scores[held.output]
-    keep = np.float32(held.keep)
-    for place in range(first, first + count):
-        outgoing[place] -= leaves[0, m.ring_leaves[0, place]]
-    least, most = m.head.lone_outputs(m)
-    for output in range(least, most):
-        for place in range(first, first + count):
-            m.ring_scores[output, place] *= keep
-    for place in range(first, first + count):
-        new[place] += leaves[1, m.ring_leaves[1, place]]
-    held.cursor = start + count
+    scores, outgoing = blocks(m.ring_scores), held.bin % len(m.ring_scores)
+    stop, (least, most) = min(start + SLICE, held.stop), m.head.lone_outputs(m)
+    for row in range(start, stop, WIDTH):
+        b, is_older = _block(m, row), where_less(positions(0), held.stop - row, 1.0, 0.0)
+        scores[outgoing, b] -= pick(leaves[0], LEAVES, byte_block(m.ring_leaves[0], b)) * is_older
+        for output in range(least, most):
+            scores[output, b] *= where_less(0.0, is_older, held.keep, 1.0)
+        scores[held.output, b] += (
+            pick(leaves[1], LEAVES, byte_block(m.ring_leaves[1], b)) * is_older
+        )
+    held.cursor = stop
     if held.cursor >= held.stop:
         held.stage = SAMPLE
-    return 1.0 * count + 100
+    return 1.0 * (stop - start) + 100
 
 
 @kernel

@@ -19,6 +19,7 @@ from onmoe.inputs.values import EXACT
 
 CHUNK_VALUES = 1 << 17
 DENSE_COLUMNS = 256  # a sparse matrix with no more is read as a dense one
+FEW_ROWS = 48  # a frame with no more is read as dicts
 _SMALL_FRAME = 1 << 20
 
 
@@ -192,9 +193,7 @@ def read(X: Any, reader: Reader) -> Rows:
     if sparse and sparse.issparse(X):
         return _from_sparse(X, reader)
     if isinstance(X, Sequence) and all(type(x) is dict or isinstance(x, Mapping) for x in X):
-        buffer = DictBuffer(reader)
-        offsets = buffer.read_all(X)
-        return Rows(buffer.cells, offsets, lambda rows, name: [X[row].get(name) for row in rows])
+        return _from_dicts(X, reader)
     array = np.asarray(X, dtype=object if isinstance(X, Sequence) else None)
     if array.ndim != 2:
         raise ValueError(
@@ -202,6 +201,12 @@ def read(X: Any, reader: Reader) -> Rows:
             f"not a {type(X).__name__} of {array.ndim} dimensions"
         )
     return _from_array(np.array(X.tolist(), object) if np.ma.is_masked(X) else array, reader)
+
+
+def _from_dicts(X: Sequence[Mapping], reader: Reader) -> Rows:
+    buffer = DictBuffer(reader)
+    offsets = buffer.read_all(X)
+    return Rows(buffer.cells, offsets, lambda rows, name: [X[row].get(name) for row in rows])
 
 
 def _has_long_numbers(numbers: np.ndarray) -> bool:
@@ -240,11 +245,13 @@ def _from_array(
     return table
 
 
-def _from_frame(frame: Any, reader: Reader) -> Table:
+def _from_frame(frame: Any, reader: Reader) -> Rows:
     check_width(len(frame.columns))
     for name in {reader.time} - {None, *frame.columns}:
         raise ValueError(f"The time column {name!r} is not among the columns {frame.columns[:20]}")
     # Taking a frame apart costs 25 µs a column, which is more than copying a small one.
+    if 0 < len(frame) <= FEW_ROWS:
+        return _from_dicts(frames.dicts_of(frame), reader)
     is_small = 0 < math.prod(frame.shape) <= _SMALL_FRAME and not reader.categorical
     if is_small and all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.dtypes()):
         numbers = frames.matrix_of(frame)

@@ -26,6 +26,15 @@ def matrix_of(frame: nw.DataFrame) -> np.ndarray:
     return np.asarray(frame.to_numpy(), float)
 
 
+def dicts_of(frame: nw.DataFrame) -> list[dict]:
+    if frame.implementation.is_pandas_like():  # its own `to_dict` takes the columns apart
+        rows = frame.to_native().to_numpy(object).tolist()
+    else:
+        rows = frame.rows()
+    names = frame.columns
+    return [dict(zip(names, row, strict=True)) for row in rows]
+
+
 def numbers_of(series: nw.Series) -> np.ndarray:
     """Numbers or bools, with NaN for gaps."""
     numbers = series.to_numpy()

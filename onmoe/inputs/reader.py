@@ -1,6 +1,7 @@
 """A model's way of reading values, with what it remembers of them to be quick and to name them."""
 
 import datetime
+import itertools
 import operator
 import struct
 from collections.abc import Collection, Hashable, Iterable
@@ -21,7 +22,7 @@ from onmoe.core.batch import (
     WORD,
 )
 from onmoe.errors import LimitError
-from onmoe.inputs import dicts, values
+from onmoe.inputs import dicts, spelling, values
 from onmoe.inputs.sparse import SparseRow
 from onmoe.jit.handle import Table
 
@@ -137,6 +138,10 @@ class Reader:
 
     def text_cells(self, text: str) -> bytes:
         """The cells of a string, without their key; none if it spells a time."""
+        if (
+            spelling.is_plain_word(text) and text not in values.TRUTHS
+        ):  # twice as quick for a new ID
+            return _remember(self.texts, text, _pack(0, values.category(text), CATEGORY))
         readings = self._readings(text)
         return self._pack_text(text, readings) if isinstance(readings, list) else b""
 
@@ -170,9 +175,10 @@ class Reader:
         """The category or word that has this digest, if it has been met lately."""
         category, word = _pack(0, digest, CATEGORY), _pack(0, digest, WORD)
         for memo, cell in (self._words, word), (self.names_only, category), (self.texts, category):
-            for text, packed in memo.items():
-                if cell in packed:
-                    return text
+            for text in itertools.compress(
+                memo, map(bytes.count, memo.values(), itertools.repeat(cell))
+            ):
+                return text
         return None
 
 

@@ -76,7 +76,8 @@ _COULD_BE_TIME = re.compile(
     rf"|(?:{_MONTH_STARTS})[a-z]{{0,6}}+[-/., ]+\d)",
     re.I | re.A,
 ).match
-_SURELY_A_WORD = re.compile(r"[A-Za-z_]*+\d*+").fullmatch
+#: Neither a number nor a time, as most IDs are not.
+is_plain_word = re.compile(r"[A-Za-z_]++\d*+").fullmatch
 
 
 def number_in(text: str) -> int | float | None:
@@ -100,7 +101,7 @@ def time_in(text: str) -> date | datetime | time | None:
     """
     if not _SHORTEST_TIME <= len(text) <= _LONGEST_TIME:
         return None
-    if _SURELY_A_WORD(text) or not _COULD_BE_TIME(text):
+    if is_plain_word(text) or text.isdigit() or not _COULD_BE_TIME(text):
         return None
     if found := _ISO(text):
         try:

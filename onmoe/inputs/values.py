@@ -30,7 +30,7 @@ Moment = datetime.date | datetime.time
 CALENDAR_PARTS = "hour", "weekday", "season"
 EXACT = 1 << 53  # whole numbers from here on lose digits as floats
 _EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
-_TRUTHS = {"True": True, "False": False}  # as Dask and pandas spell bools among strings
+TRUTHS = {"True": True, "False": False}  # as Dask and pandas spell bools among strings
 _WORDS = re.compile(r"\w+").findall
 _HAS_SPACE = re.compile(r"\S\s+\S").search
 _IS_COUNT = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
@@ -114,7 +114,7 @@ def of_text(text: str) -> list[Reading] | Moment:
 
     The usual spelling of a number means just that number. Any other keeps its identity too.
     """
-    number = _TRUTHS.get(text) if text in _TRUTHS else spelling.number_in(text)
+    number = TRUTHS.get(text) if text in TRUTHS else spelling.number_in(text)
     if number is None:
         moment = spelling.time_in(text)
         return [(category(text), CATEGORY)] if moment is None else moment

@@ -22,6 +22,7 @@ WIDTH = 16
 Lanes = Any
 _FLOATS = ir.VectorType(ir.FloatType(), WIDTH)
 _INTEGERS = ir.VectorType(ir.IntType(32), WIDTH)
+_BYTES = ir.VectorType(ir.IntType(8), WIDTH)
 
 
 class _LanesType(types.Type):
@@ -187,6 +188,36 @@ def whole_block(_: Any, array: Any, block: Any) -> Any:
         return builder.sitofp(builder.load(builder.gep(start, [index]), align=4), _FLOATS)
 
     return _LANES(array, block), emit
+
+
+def _bytes_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    index = context.cast(builder, arguments[1], signature.args[1], types.intp)
+    return builder.gep(
+        builder.bitcast(parts_of(builder, arguments[0])[0], _BYTES.as_pointer()), [index]
+    )
+
+
+@_intrinsic
+def byte_block(_: Any, array: Any, block: Any) -> Any:
+    """One block of a vector of bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        address = _bytes_at(context, builder, signature, arguments)
+        return builder.sitofp(builder.zext(builder.load(address, align=1), _INTEGERS), _FLOATS)
+
+    return _LANES(array, block), emit
+
+
+@_intrinsic
+def put_byte_block(_: Any, array: Any, block: Any, values: Any) -> Any:
+    """Store whole numbers below 256 as one block of a vector of bytes."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        whole = builder.trunc(builder.fptosi(arguments[2], _INTEGERS), _BYTES)
+        builder.store(whole, _bytes_at(context, builder, signature, arguments), align=1)
+        return context.get_dummy_value()
+
+    return types.none(array, block, _LANES), emit
 
 
 @_intrinsic

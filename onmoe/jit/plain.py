@@ -47,6 +47,8 @@ LANES: dict[str, Callable[..., Any]] = {
     "spread": _lanes,
     "prefetch": lambda array, place: None,
     "whole_block": lambda a, b: _lanes(a.reshape(-1).view(np.int32)[b * _WIDTH :][:_WIDTH]),
+    "byte_block": lambda a, b: _lanes(a[b * _WIDTH :][:_WIDTH]),
+    "put_byte_block": lambda a, b, values: np.copyto(a[b * _WIDTH :][:_WIDTH], values, "unsafe"),
     "swapped": lambda a: _lanes(np.asarray(a)[np.arange(_WIDTH) ^ 1]),
     "positions": lambda first: _lanes(first) + np.arange(_WIDTH),
     "where_less": _chooser(np.less),

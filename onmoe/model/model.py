@@ -46,9 +46,11 @@ class Model:
         self._is_copied = False
         self._buffer = DictBuffer(self.reader)
         results, ids = np.zeros(1, batch.RESULT), np.zeros(1, np.int64)
+        span = np.zeros(1, batch.SPAN)
+        self._skips_levels = span["skips_levels"].data
         self._row = Table(
             batch.FIELDS,
-            span=np.zeros((), batch.SPAN),
+            span=span.reshape(()),
             cells=self._buffer.cells,
             offsets=self._buffer.offsets,
             targets=np.zeros(1),
@@ -201,13 +203,14 @@ class Model:
         """A regressor's estimate, and its quantiles at these levels."""
         with locks.NO_LOCK if id is None else self.writing, self.lock:
             if levels != self._levels:
-                self._places, self._levels = self.level_places(levels), list(levels)
-                self._row.lend(quantiles=np.zeros((1, len(levels))))
-            self._row.lend(levels=self._places)
+                places = self.level_places(levels)
+                self._row.lend(levels=places, quantiles=np.zeros((1, len(levels))))
+                self._levels = list(levels)
             try:
+                self._skips_levels[0] = False
                 self._serve(x, id)
             finally:
-                self._row.lend(levels=self._places[:0])
+                self._skips_levels[0] = True
             return self._answer[0], self._row.arrays["quantiles"][0].tolist()
 
     def level_places(self, levels: Sequence[float]) -> np.ndarray:

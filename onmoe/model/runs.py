@@ -182,7 +182,7 @@ def _run_range(
     pace = 256
     for where, rows in _chunks(job, places):
         arrays, steps = job.rows.chunk(rows)
-        length, span = where.stop - where.start, np.array((0, 0, 0, *steps), batch.SPAN)
+        length, span = where.stop - where.start, np.array((0, 0, 0, *steps, False), batch.SPAN)
         arrays |= {name: array[rows] for name, array in job.inputs.items()}
         arrays |= {"results": answers.results[where], "quantiles": answers.quantiles[where]}
         codes = np.zeros(length)

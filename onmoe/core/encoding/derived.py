@@ -6,7 +6,7 @@ rounded to 16 bits, so that a waiting event can keep them cheaply and exactly.
 
 import math
 
-from onmoe.core import chance
+from onmoe.core import chance, index
 from onmoe.core.encoding import features
 from onmoe.core.encoding.features import MAX_DERIVED
 from onmoe.core.parts import Arrays, record, saved, scratch, within
@@ -24,6 +24,7 @@ STATE = {"count": "i8"}
 ARRAYS = {
     "declared": saved(record(key="i8", column="i8", fact="i4", is_label="i4"), MAX_DERIVED),
     "facts": scratch("f4", KEYS + MAX_KEYS, WIDTH),
+    "derived_slots": scratch("i4", MAX_DERIVED),  # where each one's feature was last found
     "derived_values": scratch("i2", MAX_DERIVED),
 }
 WORK = {"derived": "i8"}
@@ -61,5 +62,9 @@ def add_values(m: Handle, count: int) -> int:
             key = chance.mix(item.key, steps) | 1 if item.is_label else item.key
             # The offset keeps a fact from being zero, which a young feature takes for absent.
             value = 1.0 if item.is_label else steps * STEP + 64
-            count = features.add_value(m, count, key, value, item.column, features.DERIVED)
+            slot = m.derived_slots[j]
+            if m.tracked[slot].key != key:
+                slot = index.find(m.tracked, m.feature_index, key)
+                m.derived_slots[j] = max(slot, 0)
+            count = features.add_found(m, count, slot, key, value, item.column, features.DERIVED)
     return count

@@ -56,12 +56,14 @@ FEATURE = record(
     binned="i1",  # BINS more rows follow those
     dim="i1",  # 1 + its dimension of the view, negated if it enters negated; 0 for none
     origin="i1",
+    gap=("i1", 7),
+    first="f8",  # its one value other than zero, while a flag
     scale=scale.SCALE,
     zeros="f8",  # rows in which it was zero, while a flag
-    first="f8",  # its one value other than zero, while a flag
     contrast="f8",  # sum of the standardised targets of its rows, while a flag
     column="i8",
     widened_at="i8",  # the row at which its scale last grew
+    spare=("i1", 36),  # so that all that encoding reads, down to `scale.inverse`, is one cache line
 )
 VALUE = record(slot="i4", value="f8")
 STATE = {
@@ -85,6 +87,7 @@ SETTINGS = {
     "sorted_relevance": ByHead(7.0, 3.0),
     "metric_power": ByHead(0.5, 0.8),
     "sorted_metric": ByHead(-0.25, -0.3),
+    "least_viewed": 0.01,  # the share of rows that a flag in the view must have had
     "telling": 12.0,  # the chi-square with the target at which a flag enters the view
 }
 WORK = {
@@ -153,7 +156,16 @@ def check(a: Arrays) -> None:
 @inlined
 def add_value(m: Handle, count: int, key: int, value: float, column: int, origin: int) -> int:
     """Put a value after the `count` that the current row has."""
-    slot = index.find(m.tracked, m.feature_index, key)
+    return add_found(
+        m, count, index.find(m.tracked, m.feature_index, key), key, value, column, origin
+    )
+
+
+@inlined
+def add_found(
+    m: Handle, count: int, slot: int, key: int, value: float, column: int, origin: int
+) -> int:
+    """The same, for a feature whose slot has been looked up."""
     m.values[count].slot, m.values[count].value = slot, value
     if slot < 0:
         newcomer = m.newcomers[count]
@@ -197,13 +209,14 @@ def _suits_bins(feature: Record) -> bool:
 def _needs_dim(m: Handle, feature: Record, value: float) -> bool:
     """Whether it is not in the view yet, though it is a number or says something of the target.
 
-    Flags that say nothing would drown the distances between rows.
+    Flags that say nothing would drown the distances between rows, and rare ones only add cost.
     """
     if feature.dim != 0 or not len(m.memory_rows) or feature.origin == DERIVED:
         return False
     chance_alone = m.features.contrast_variance * feature.hits
     telling = feature.contrast**2 > m.features.telling * chance_alone and value != 0
-    return _shows_number(feature, value) or (telling and 3 < feature.hits < m.core.learned)
+    least = max(3.0, m.features.least_viewed * m.core.learned)
+    return _shows_number(feature, value) or (telling and least < feature.hits < m.core.learned)
 
 
 @inlined
@@ -463,7 +476,7 @@ def _enter_view(m: Handle, slot: int) -> None:
     """Give it a dimension of the gates. When they run out it shares one, as in a count sketch."""
     feature, turn = m.tracked[slot], m.features.viewed
     m.features.viewed += 1
-    m.work.renamed = True
+    m.work.renamed |= turn < VIEW
     if turn >= VIEW:
         dim = turn % VIEW if feature.numeric else VIEW - 1 - turn % (VIEW // 2)
         feature.dim = (1 + dim) * (1 if feature.key & 2 else -1)

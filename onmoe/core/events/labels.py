@@ -32,19 +32,28 @@ def count_label(m: Handle, target: float, expected: float, weight: float) -> Non
     if holidays.applies(m):
         holidays.count(m, target)
     if (m.keys.count or m.clock.column) and m.work.emphasis > 0 and len(m.trials):
-        keys.identify(m)
+        if m.keys.count:
+            keys.identify(m)
         share = min(weights.relative(m, weight), 1.0)
         histories.count_label(m, teaching.standardised(m, target), expected, max(share, 1e-9))
 
 
 @kernel
-def _open(m: Handle, slot: int, classes: int) -> bool:
-    """Make an event the current row; return whether there is room to learn it."""
+def _unpack(m: Handle, slot: int) -> bool:
+    """Make an event the current row, if there is room for that."""
     m.wanted.cells = need(m, m.waiting.widest, len(m.cells))
     waiting.plan_queues(m)
     if m.work.cramped:
         return False
     packing.unpack(m, slot, True)
+    return True
+
+
+@kernel
+def _open(m: Handle, slot: int, classes: int) -> bool:
+    """Make an event the current row; return whether there is room to learn it."""
+    if not _unpack(m, slot):
+        return False
     if m.series.is_sought:
         lags.plan_room(m)
     return teaching.has_room(m, classes)
@@ -116,7 +125,7 @@ def deliver(m: Handle, due: float) -> bool:
             if not arrive(m, slot, event.target, float(event.weight), is_stored):
                 return False
         elif event.state == TAUGHT:
-            if not _open(m, slot, 1):
+            if not _unpack(m, slot):
                 return False
             count_label(m, event.target, float(event.expected), float(event.weight))
             waiting.remove(m, slot)

@@ -8,7 +8,7 @@ served, and once more predictions are unanswered than is usual.
 from onmoe.core import chance
 from onmoe.core.encoding.inputs import NOW
 from onmoe.core.events import packing, waiting
-from onmoe.core.events.waiting import NOTE, NOTES
+from onmoe.core.events.waiting import NOTE, NOTES, TAUGHT
 from onmoe.core.pool import LATE, NEXT, RECENT
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
@@ -106,7 +106,8 @@ def keep(m: Handle, key: int, state: int, context: int, with_votes: bool) -> int
     """Store the row that has just been served; return its slot."""
     if state == NOTE and m.waiting.lengths[NOTES] >= _notes_kept(m):
         waiting.remove(m, m.waiting.first[NOTES] - 1)
-    slot = waiting.add(m, key, state, packing.pack(m, state != NOTE, with_votes))
+    with_cells = state != NOTE and (state != TAUGHT or m.keys.count > 0)
+    slot = waiting.add(m, key, state, packing.pack(m, with_cells, with_votes))
     event = m.events[slot]
     event.serial, event.learned = m.served.count, m.core.learned & 0xFFFFFFFF
     event.position, event.context = min(m.served.unanswered, 0xFFFF), context

@@ -337,7 +337,7 @@ def answer(m: Handle, batch: Handle, i: int, context: int) -> None:
     trust = max(0.0, 1 - 130 / max(m.regression.target.count, 1.0) ** 2)
     estimate = trust * m.pooled[0] if m.core.learned else 0.0
     batch.results[i].prediction = in_units(m, estimate)
-    if len(batch.levels):
+    if len(batch.levels) and not batch.span.skips_levels:
         quantiles.consult(m, context)
         for k in range(len(batch.levels)):
             batch.quantiles[i, k] = in_units(m, estimate + quantiles.at(m, batch.levels[k]))

@@ -168,7 +168,9 @@ def learn(m: Handle, seat: int, target: float, weight: float) -> None:
     if (m.core.learned < 4000 or m.core.learned % 8 == 0) and chance.uniform(m) < disorder:
         held.mean_strength = features.rate_one(m, m.routed_weights, held.mean_strength)
 
-    held.owed += held.least_effort + m.coverage.urgency * held.most_effort
+    held.owed += (
+        held.least_effort * (is_awake or not m.clock.column) + m.coverage.urgency * held.most_effort
+    )
     held.owed += held.newcomer_effort * _is_newcomer(m, target)
     while held.owed >= 1:
         held.owed -= 1
