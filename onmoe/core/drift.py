@@ -42,7 +42,14 @@ WATCH = record(
     since_time="f8",
 )
 NEEDS = "memory"
-STATE = {"rows": "i8", "unsettled_until": "i8", "loss": WATCH, "verdict_at": "i8", "alarm": WATCH}
+STATE = {
+    "rows": "i8",
+    "unsettled_until": "i8",
+    "doubts_inputs": "i8",  # as of the last block, one that matters is halfway to an alarm
+    "loss": WATCH,
+    "verdict_at": "i8",
+    "alarm": WATCH,
+}
 ARRAYS = {"watches": saved(WATCH, WATCHED, 3)}
 
 
@@ -111,7 +118,7 @@ def learn(m: Handle, _: int, target: float, weight: float) -> None:
         held.alarm.since, held.alarm.since_time = held.loss.since, held.loss.since_time
     if m.core.learned == held.verdict_at:
         held.verdict_at = 0
-        if held.alarm.since > held.unsettled_until:
+        if held.alarm.since > held.unsettled_until and not held.doubts_inputs:
             _raise(m, held.alarm, changes.RELATION_CHANGED, 0)
     if chance.uniform(m) < SHARE:
         _watch_inputs(m)
@@ -137,6 +144,7 @@ def _watch_inputs(m: Handle) -> None:
         elif value != 0:
             _add(level, 1.0)
     m.drift.rows += 1
+    m.drift.doubts_inputs &= m.drift.rows % BLOCK != 0
     for slot in range(min(m.features.count, WATCHED) if m.drift.rows % BLOCK == 0 else 0):
         if m.tracked[slot].origin == features.GIVEN and not _names_series(m, slot):
             _close_blocks(m, slot)
@@ -162,9 +170,9 @@ def _close_blocks(m: Handle, slot: int) -> None:
         if is_alarm:
             watches[SPREAD].blocks = watches[SPREAD].rise = watches[SPREAD].fall = 0.0
             _raise(m, watch, changes.INPUTS_CHANGED, feature.column)
-        if matters and (is_alarm or max(watch.rise, watch.fall) > ALARM / 3):
-            until = m.core.learned + (QUIET_ROWS if is_alarm else 0)
-            m.drift.unsettled_until = max(m.drift.unsettled_until, until)
+        if matters and is_alarm:
+            m.drift.unsettled_until = m.core.learned + QUIET_ROWS
+        m.drift.doubts_inputs |= matters and max(watch.rise, watch.fall) > ALARM / 2
 
 
 @inlined
