@@ -154,4 +154,5 @@ def test_partial_fit_compares_weights_across_calls():
 
 def test_a_truth_table_is_too_small_to_validate_on():
     X = np.indices((2, 2, 2)).reshape(3, -1).T
-    assert MoEClassifier(random_state=0).fit(X, X.sum(axis=1) % 2).score(X, X.sum(axis=1) % 2) == 1
+    y = X.sum(axis=1) % 2
+    assert all(MoEClassifier(random_state=seed).fit(X, y).score(X, y) == 1 for seed in range(8))

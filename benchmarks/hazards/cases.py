@@ -78,7 +78,7 @@ def sorted_by_class(build: Build, seed: int) -> float:
 
 
 def rare_class_last(build: Build, seed: int) -> float:
-    """The share of its rows that are missed. An exact rule on categories sets the class."""
+    """Its misses and false alarms, over its rows. An exact rule on categories sets the class."""
     random = np.random.default_rng(seed)
     levels = random.integers(4, size=(12_000, 7))
     score = random.normal(size=(7, 4))[np.arange(7), levels].sum(axis=1)
@@ -86,9 +86,9 @@ def rare_class_last(build: Build, seed: int) -> float:
         pd.DataFrame(levels).map("level{}".format),
         np.digitize(score, np.quantile(score, [0.5, 0.98])),
     )
-    order, tested = y[:8000].argsort(kind="stable"), 8000 + np.flatnonzero(y[8000:] == 2)
+    order = y[:8000].argsort(kind="stable")
     model = taught(build, CLASSIFICATION, seed, X.iloc[order], y[order])
-    return np.mean(model.predict_many(X.iloc[tested]) != 2)
+    return np.mean((model.predict_many(X[8000:]) == 2) != (y[8000:] == 2)) / 0.02
 
 
 def after_a_run(build: Build, seed: int) -> float:
@@ -253,7 +253,7 @@ def _both(title: str, measure: Callable[..., float], *highest: float, draws: int
 CASES = [
     Case("Error when sorted by class", sorted_by_class, 0, 1.5),
     *_both("Error when sorted by a feature", sorted_by_feature, 1.5, 1.15),
-    Case("Share missed of a class of 2 % that comes last", rare_class_last, 0, 0.15),
+    Case("Mistakes on a class of 2 % that comes last", rare_class_last, 0, 0.36, draws=10),
     Case("Probability after 100 positives in a row", after_a_run, 1 / 1.5, 1.5),
     Case("PR-AUC when each night's positives come last", nightly, 0.95, np.inf),
     *_both("Error by the latest concept", partial(latest_concept, False), 1.15, 1.15),

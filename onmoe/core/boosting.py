@@ -69,7 +69,7 @@ STATE = {
 }
 SETTINGS = {
     "effort": 600.0,  # nanoseconds a row, roughly
-    "sorted_effort": ByHead(0.0, 2500.0),
+    "sorted_effort": ByHead(0.0, 3500.0),
     "clock_effort": 4000.0,
     "young_rows": 50_000.0,
     "rate": 0.2,

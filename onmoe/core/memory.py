@@ -270,6 +270,7 @@ def _hard_sampled(m: Handle) -> int:
 def note_ease(m: Handle, place: int, opinion: np.ndarray) -> None:
     """A net has had this opinion of a row that it rehearsed."""
     most = MOST_LATEST_EASE if place < m.memory.recent else MOST_SAMPLED_EASE
+    most /= m.head.sparseness(m)  # or a rare class would come to look common
     m.eases[place] = most * max(1 - m.head.difficulty(m, opinion, target_of(m, place)) / EASY, 0.0)
 
 

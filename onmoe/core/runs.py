@@ -24,6 +24,7 @@ STATE = {
     "alternates": "i8",  # the classes have taken turns more often than in a sorted table
     "disturbance": "f8",  # recent mean of 1 - weight
     "mass": "f8",
+    "unit": "f8",  # the user's weight that one of mass stands for
     "recent_mass": "f8",
 }
 SETTINGS = {"allowance": 8.0, "disturbance_rows": 2000.0}
@@ -52,9 +53,21 @@ def _end_run(m: Handle) -> None:
             m.recent_masses[c] = m.recent_masses[c] * 0.75 + 1e-9
 
 
+@inlined
+def _fade(m: Handle, keep: float) -> None:
+    m.runs.mass *= keep
+    for c in range(m.core.classes):
+        m.class_masses[c] *= keep
+
+
 @kernel
 def observe(m: Handle, label: int, weight: float) -> None:
     runs, masses = m.runs, m.class_masses
+    # Rows that came before the heavy ones were known have counted for too much.
+    if m.weights.unit > 1.05 * runs.unit:
+        _fade(m, runs.unit / m.weights.unit if runs.unit else 1.0)
+        runs.unit = m.weights.unit
+    runs.unit = min(runs.unit, 1.5 * m.weights.unit)
     runs.changes += label != runs.label
     runs.alternates |= runs.changes > 4 * m.core.classes
     if label != runs.label:
@@ -76,7 +89,4 @@ def observe(m: Handle, label: int, weight: float) -> None:
     masses[label] += weight
     runs.mass += weight
     if m.core.learned & 1023 == 0:
-        keep = 1 - 1024 / WINDOW
-        runs.mass *= keep
-        for c in range(m.core.classes):
-            masses[c] *= keep
+        _fade(m, 1 - 1024 / WINDOW)

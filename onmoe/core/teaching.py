@@ -102,7 +102,7 @@ def _teach(m: Handle, target: float, weight: float, is_late: bool) -> float:
     )
     if changed:
         serving.encode_values(m)
-    work.raw_target = target
+    work.raw_target = m.head.bounded(m, target)
     m.members.remember(m, weight)
     m.members.learn(m, z, weight)
     core.learned += 1

@@ -96,7 +96,7 @@ def fit(
     Returns the validation loss after each round.
     """
     everything = np.flatnonzero(examples.weights)
-    passes = math.ceil(LEAST_ROUND / max(len(everything), 30))
+    passes = math.ceil(LEAST_ROUND / max(len(everything), 15))
     if len(everything) < LEAST_ROWS or not all(
         0 < len(rows) < len(everything) for rows in held_out
     ):

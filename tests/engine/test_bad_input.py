@@ -11,6 +11,8 @@ from onmoe.core.encoding import features
 from onmoe.model import state
 from tests.engine.support import dicts, error, fingerprint, is_finite, loop, stream, trained
 
+pytestmark = pytest.mark.usefixtures("frames_by_column")
+
 ROWS = 8000
 COUNTER = np.arange(ROWS, dtype=float)
 
@@ -77,10 +79,17 @@ def test_the_target_recovers(damage):
     assert late_error(kind, X, damaged, unit=unit) < 1.3 * late_error(kind, X, y)
 
 
-def test_two_wild_targets_leave_every_weight_finite():
+def test_two_wild_targets_do_not_come_back_from_memory():
     X, y = stream(onmoe.MoERegressor, ROWS, noise=0.5)
     wild = changed(y[:, None], [40, 45], 1e200)[:, 0]
-    assert late_error(onmoe.MoERegressor, X, wild) < 1.3 * late_error(onmoe.MoERegressor, X, y)
+    assert late_error(onmoe.MoERegressor, X, wild) < 1.04 * late_error(onmoe.MoERegressor, X, y)
+
+
+def test_rows_that_came_before_the_first_heavy_ones_count_for_no_more_than_later_ones():
+    y = np.arange(1500) % 100 == 99
+    model = onmoe.MoEClassifier(seed=1)
+    model.learn_many(np.zeros((1500, 1)), y, np.where(y, 99.0, 1.0))
+    assert model.engine.state["priors"][:2] == pytest.approx([0.5, 0.5], abs=0.12)
 
 
 def test_a_machine_that_idles_every_night_is_not_rescaled_every_night():

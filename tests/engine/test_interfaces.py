@@ -17,6 +17,8 @@ from scipy import sparse
 import onmoe
 from tests.engine.support import dicts, error, fingerprint, loop, stream, trained
 
+pytestmark = pytest.mark.usefixtures("frames_by_column")
+
 
 def raw_rows(count=600):
     """Every kind of value, with gaps."""
@@ -71,6 +73,17 @@ def test_replay_equals_the_loop(kind, container):
     assert fingerprint(one) == fingerprint(many)
     # `predict_one` is order-blind too, once more predictions are unanswered than is usual.
     assert listed(many.predict_many(X))[10:] == [one.predict_one(x) for x in rows][10:]
+
+
+@pytest.mark.parametrize("container", CONTAINERS)
+def test_a_few_rows_of_a_frame_mean_what_they_do_among_many(container, monkeypatch):
+    monkeypatch.undo()
+    rows = [row | {"id": 2**62 + i % 7} for i, row in enumerate(raw_rows(200))]
+    X, y = CONTAINERS[container](rows), [row["count"] or 0 for row in rows]
+    whole, pieces = (onmoe.MoERegressor(seed=1, categorical=["count"]) for _ in range(2))
+    parts = [listed(pieces.replay(X[i : i + 10], y[i : i + 10])) for i in range(0, 200, 10)]
+    assert [p for part in parts for p in part] == listed(whole.replay(X, y))
+    assert fingerprint(whole) == fingerprint(pieces)
 
 
 @pytest.mark.parametrize(

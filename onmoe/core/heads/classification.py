@@ -255,6 +255,11 @@ def standardise(m: Handle, restated: float) -> float:
 
 
 @inlined
+def bounded(m: Handle, target: float) -> float:
+    return target
+
+
+@inlined
 def can_judge(m: Handle, target: float) -> bool:
     return target < m.core.classes
 

@@ -224,6 +224,17 @@ def standardise(m: Handle, restated: float) -> float:
 
 
 @inlined
+def bounded(m: Handle, target: float) -> float:
+    """A target as memory keeps it: one that is clipped now must not come to count in full later."""
+    units, restated = m.regression.target, (target - m.work.offset) / m.work.unit
+    z = standardise(m, restated)
+    is_clipped = z != scale.standardise(units, restated) and units.inverse > 0
+    return (
+        m.work.offset + m.work.unit * (units.center + z / units.inverse) if is_clipped else target
+    )
+
+
+@inlined
 def can_judge(m: Handle, target: float) -> bool:
     return m.regression.target.count > 4 and m.regression.target.inverse > 0
 

@@ -32,7 +32,7 @@ SETTINGS = {
     "half_life": 2800.0,
     "gate_rate": 6.0,
     "rehearsals": 3,
-    "absent_share": 0.45,
+    "absent_share": ByHead(0.45, 0.25),
     "average_share": ByHead(0.17, 0.05),  # of a concept's age, up to `average_rows`
     "average_rows": ByHead(800.0, 360.0),
 }
