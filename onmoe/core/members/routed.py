@@ -34,7 +34,7 @@ SETTINGS = {
     "local_rate": 0.15,
     "error_weight": 0.5,
     "least_effort": 0.1,  # rehearsals a row
-    "most_effort": ByHead(10.0, 8.0),
+    "most_effort": ByHead(14.0, 8.0),
     "newcomer_effort": 80.0,
     "newcomer_share": 0.25,  # of an even share of the sample
     "rerouted_share": 0.15,
