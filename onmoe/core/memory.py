@@ -5,7 +5,7 @@ Their values lie in one arena, each run of them after a mark of its row and leng
 
 A row that a net had right at its last rehearsal teaches little, so draws pass it over with chance
 
-    ease = MOST_EASE * max(1 - difficulty / EASY, 0)
+    ease = most ease / sparseness * max(1 - difficulty / EASY, 0)
 """
 
 import numpy as np

@@ -249,9 +249,9 @@ def _from_frame(frame: Any, reader: Reader) -> Rows:
     check_width(len(frame.columns))
     for name in {reader.time} - {None, *frame.columns}:
         raise ValueError(f"The time column {name!r} is not among the columns {frame.columns[:20]}")
-    # Taking a frame apart costs 25 µs a column, which is more than copying a small one.
     if 0 < len(frame) <= FEW_ROWS:
         return _from_dicts(frames.dicts_of(frame), reader)
+    # Taking a frame apart costs 25 µs a column, which is more than copying a small one.
     is_small = 0 < math.prod(frame.shape) <= _SMALL_FRAME and not reader.categorical
     if is_small and all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.dtypes()):
         numbers = frames.matrix_of(frame)

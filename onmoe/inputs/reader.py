@@ -138,9 +138,8 @@ class Reader:
 
     def text_cells(self, text: str) -> bytes:
         """The cells of a string, without their key; none if it spells a time."""
-        if (
-            spelling.is_plain_word(text) and text not in values.TRUTHS
-        ):  # twice as quick for a new ID
+        # Most new IDs are plain words, which need no search for a number, a time or words.
+        if spelling.is_plain_word(text) and text not in values.TRUTHS:
             return _remember(self.texts, text, _pack(0, values.category(text), CATEGORY))
         readings = self._readings(text)
         return self._pack_text(text, readings) if isinstance(readings, list) else b""
@@ -175,9 +174,8 @@ class Reader:
         """The category or word that has this digest, if it has been met lately."""
         category, word = _pack(0, digest, CATEGORY), _pack(0, digest, WORD)
         for memo, cell in (self._words, word), (self.names_only, category), (self.texts, category):
-            for text in itertools.compress(
-                memo, map(bytes.count, memo.values(), itertools.repeat(cell))
-            ):
+            counts = map(bytes.count, memo.values(), itertools.repeat(cell))
+            if (text := next(itertools.compress(memo, counts), None)) is not None:
                 return text
         return None
 

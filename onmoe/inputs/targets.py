@@ -17,9 +17,8 @@ from onmoe.inputs.values import id_key, is_missing, plain
 
 
 def number(name: str, value: Any, lowest: float = -math.inf) -> float:
-    if (
-        type(value) in (int, np.float64, np.int64) and lowest <= value and -1e308 < value < 1e308
-    ):  # the common cases
+    is_common = type(value) in (int, np.float64, np.int64)
+    if is_common and lowest <= value and -1e308 < value < 1e308:
         return float(value)
     value = plain(value)
     if is_missing(value):

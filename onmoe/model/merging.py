@@ -114,10 +114,8 @@ def _educate(settings: Settings, teachers: Sequence[Model]) -> Model:
     students = [
         Model(dataclasses.replace(roomy, seed=int(rng.integers(2**63))), None, strings_are_names)
     ]
-    largest, chances = (
-        teachers[0],
-        np.full(len(examples), min(HELD_OUT, MOST_HELD_OUT / len(examples))),
-    )
+    largest = teachers[0]
+    chances = np.full(len(examples), min(HELD_OUT, MOST_HELD_OUT / len(examples)))
     if largest.n_rows > len(examples) and largest.settings.fixed_sizes == settings.fixed_sizes:
         students.append(_without_histories(largest.copy()))
         chances[:own] = 0  # it knows its own rows by heart

@@ -38,9 +38,8 @@ SETTINGS = {
     "newcomer_effort": 80.0,
     "newcomer_share": 0.25,  # of an even share of the sample
     "rerouted_share": 0.15,
-    "newest_share": ByHead(
-        0.1, 0.3
-    ),  # in a sorted table, whose newest rows have been rehearsed least
+    # In a sorted table, the newest rows have been rehearsed least.
+    "newest_share": ByHead(0.1, 0.3),
     "newest_span": 0.25,
     "asleep_share": 0.125,  # of the new rows, that still teach the gates while nothing needs them
     "share_rate": 0.01,
