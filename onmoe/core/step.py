@@ -270,17 +270,16 @@ def _keep(
     slot = served.keep(m, key, HELD if is_held else OPEN if is_event else NOTE, context, with_votes)
     event = m.events[slot]
     event.weight = min(max(batch.weights[i], weights.SMALLEST), weights.LARGEST) if is_held else 1.0
+    if is_event and held.suspect:
+        held.suspect_serial = event.serial
     if not is_held:
         return
     event.target, event.context = _target(batch, i), context + labels.STORED * is_stored
-    # The first row after a long gap is ahead of the clock, which waits for a second.
-    start = max(held.now, held.suspect) if held.suspect else held.now
     if len(batch.label_times):
         due = min(max(due, held.now), LARGEST) if due == due else math.nan
-    elif held.delay:
-        due = start + held.delay
-    elif m.series.column_count:
-        due = start + max((m.series.horizon - 0.5) * m.series.step, 1e-3)
+    elif held.delay or m.series.column_count:
+        delay = held.delay or max((m.series.horizon - 0.5) * m.series.step, 1e-3)
+        due = clock.after(m, delay)
     else:
         due = float(m.core.taken + held.delay_rows)
     if due == due:  # or it never comes

@@ -6,12 +6,15 @@ from collections.abc import Hashable, Sequence
 import numpy as np
 
 from onmoe.core import step
+from onmoe.core.series.series import ABSENT, WEEK
 from onmoe.errors import LimitError
 from onmoe.inputs import batches
 from onmoe.model import runs
 from onmoe.model.model import Model
 
 MOST_ROWS = 50_000_000
+BY_CHANCE = 0.01  # that random gaps alone leave some step of the week without rows
+MOST_EXAMINED, LEAST_WEEKS = 2000, 2  # series and weeks, to find the steps that never have rows
 
 
 def forecast(
@@ -26,6 +29,8 @@ def forecast(
     with model.lock:
         held, names = model.state["series"].copy(), list(model.names.series)
         series = model.state["all_series"][: len(names)].copy()
+        sample = slice(0, len(names), len(names) // MOST_EXAMINED + 1)
+        is_present = model.state["series_values"][sample, : held["ring"]] != ABSENT
     if not held["step"]:
         hint = (
             ""
@@ -40,7 +45,9 @@ def forecast(
             f"{len(series):,} series of {steps:,} steps are more than {MOST_ROWS:,} rows"
         )
     newest = np.where(series["epoch"] == held["epoch"], series["newest"].clip(0), 0)
-    seconds = _times(series["origin"], newest[:, None] + np.arange(1, steps + 1), held).ravel()
+    is_open = _open_steps(series[sample], is_present, held)
+    ahead = _next_steps(series["origin"], newest, steps, is_open, held["step"])
+    seconds = _times(series["origin"], ahead, held).ravel()
 
     places = np.arange(len(series)).repeat(steps)
     table = batches.Table(len(seconds), model.reader)
@@ -60,6 +67,36 @@ def forecast(
         table.add_times(settings.time, microseconds, microseconds, np.zeros(len(seconds), bool))
     job = runs.Job(table, step.ANSWER, {"weights": np.zeros(len(table))}, levels=levels)
     return columns, runs.run(model, job)
+
+
+def _open_steps(series: np.ndarray, is_present: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """For each step of the week, whether any series has had a row then, as on business days."""
+    period, ring, is_current = WEEK / held["step"], held["ring"], series["epoch"] == held["epoch"]
+    series, is_present = series[is_current], is_present[is_current]
+    if period % 1 or min(ring, series["newest"].max(initial=0)) < LEAST_WEEKS * period:
+        return np.ones(1, bool)
+    newest = series["newest"][:, None]
+    steps = newest - (newest - np.arange(ring)) % ring
+    places = (_step_of(series["origin"], held["step"])[:, None] + steps) % int(period)
+    places, is_present = places[steps >= 0], is_present[steps >= 0]
+    is_open = np.isin(np.arange(period), places[is_present])
+    gaps = 1 - is_present[is_open[places]].mean()
+    return is_open | (period * gaps ** (len(places) / period) > BY_CHANCE)
+
+
+def _step_of(origins: np.ndarray, step: float) -> np.ndarray:
+    return (origins % WEEK // step).astype(np.int64)
+
+
+def _next_steps(
+    origins: np.ndarray, newest: np.ndarray, count: int, is_open: np.ndarray, step: float
+) -> np.ndarray:
+    """Each series' next so many steps that are open, counted from its origin."""
+    start, opens = _step_of(origins, step), np.flatnonzero(is_open)
+    weeks, place = np.divmod(start + newest, len(is_open))
+    passed = weeks * len(opens) + opens.searchsorted(place, "right")
+    weeks, rank = np.divmod(passed[:, None] + np.arange(count), len(opens))
+    return weeks * len(is_open) + opens[rank] - start[:, None]
 
 
 def _times(origins: np.ndarray, steps: np.ndarray, held: np.ndarray) -> np.ndarray:

@@ -46,7 +46,9 @@ def test_one_absurd_time_expires_nothing_and_teaches_nothing_false(row, time):
     assert still_expires(model, X.time.max())
 
 
-@pytest.mark.parametrize(("row", "ahead"), [(5, 5 * YEAR), (500, 100 * DAY)])
+@pytest.mark.parametrize(
+    ("row", "ahead"), [(5, 5 * YEAR), (500, 100 * DAY), (1200, 29 * DAY), (1200, 4 * DAY)]
+)
 def test_one_time_that_is_wrong_but_plausible_expires_nothing(row, ahead):
     model, error = serve(X.time + ahead * (X.index == row))
     assert (model.n_expired, model.n_pending) == (0, LATENESS)
@@ -75,6 +77,20 @@ def test_a_real_pause_expires_what_waited():
     model, error = serve(X.time + YEAR * (X.index >= 500))
     assert LATENESS - 2 <= model.n_expired <= LATENESS
     assert error < 1.1 * clean_error()
+
+
+def test_a_stream_that_slows_down_for_good_is_followed():
+    times = np.where(X.index < 1200, X.time, X.time[1200] + 4 * DAY * (X.index - 1199))
+    model, _ = serve(times)
+    assert model.n_pending == 1
+
+
+@pytest.mark.parametrize("ahead", [10 * DAY, 100 * YEAR])
+def test_a_replayed_row_with_a_wrong_time_keeps_its_own_label(ahead):
+    model = onmoe.MoEClassifier(time="time", delay="1d", timeout="2d", timeout_label=False, seed=1)
+    model.replay(X.assign(time=X.time + ahead * (X.index == 1100)), y > np.median(y))
+    assert X.time.max() - X.time[1100] > 2 * DAY
+    assert model.n_expired == 0
 
 
 @pytest.mark.parametrize("x", [{"a": 1}, {"time": np.nan}, {"time": "soon"}])

@@ -154,6 +154,23 @@ def test_the_targets_units_do_not_matter(offset, unit):
     assert rmse((by_lead(model, 7)[1] - offset) / unit, expected[100:]) < 1.5
 
 
+@pytest.mark.parametrize(("freq", "rows", "delay"), [("B", 103, "7d"), ("bh", 403, "1d")])
+def test_business_times_are_forecast_and_no_others(freq, rows, delay):
+    X, y = long_table(seasonal(rows + 20, 3, period=5)[1], freq)
+    model = forecaster(delay)
+    model.learn_many(X[: 3 * rows], y[: 3 * rows])
+    assert list(model.forecast(20).query("shop == 's1'").time) == list(X.time[3 * rows :: 3])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_gaps_close_no_weekday(seed):
+    values = seasonal(20, 1)[1]
+    values[3:][np.random.default_rng(seed).random(17) < 0.5] = np.nan
+    model = forecaster()
+    model.learn_many(*long_table(values))
+    assert set(model.forecast(14).time.diff()[1:]) == {pd.Timedelta("1D")}
+
+
 def test_an_ended_series_is_forecast_from_its_own_end():
     values = seasonal(60, 2)[1]
     values[30:, 0] = np.nan

@@ -1,14 +1,16 @@
 """The stream's clock, in seconds. Without a time column, it counts events.
 
 Late rows do not move it. A row that is far ahead moves it only once the next row agrees, so that
-one absurd timestamp expires nothing. A lesser leap is taken back if the next row disagrees. If rows
-stay far behind, their times are shifted up to it.
+one absurd timestamp expires nothing. With a time-out, so does any gap that the stream has shown to
+be unusual. Other leaps are taken back if the next row disagrees. If rows stay far behind, their
+times are shifted up to it.
 """
 
 import math
 
 from onmoe.core.batch import INSTANT
 from onmoe.core.encoding import derived
+from onmoe.core.events import waiting
 from onmoe.core.parts import Arrays, within
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
@@ -17,6 +19,7 @@ DAY = 86_400.0
 LEAP = 20.0  # times the longest gap, delay or time-out; a longer step needs a second row
 LEAST_LEAP, FIRST_LEAP = 30 * DAY, 3660 * DAY
 FIRST_ROWS, MOST_BEHIND = 16, 1000
+SETTLED_ROWS, RECORD = 1000, 2.0  # after so many rows, so many times their longest gap is unusual
 MAX_DATES = 4  # other columns of dates, that are stated as a distance from the clock
 
 STATE = {
@@ -33,6 +36,8 @@ STATE = {
     "rows": "i8",
     "longest_gap": "f8",
     "suspect": "f8",  # the time of the last row, if it was far ahead; else zero
+    "suspect_serial": "i8",  # of the last such row that became an event
+    "suspect_delay": "f8",  # how long after the row its label is due; zero if it has its own time
     "leapt": "f8",  # how far the last row moved it, if that was unusually far; else zero
     "behind": "i8",
     "is_behind": "i8",  # the last row was
@@ -68,7 +73,12 @@ def read(m: Handle) -> None:
     leap, clock.leapt = max(leap, FIRST_LEAP if may_be_yearly else LEAST_LEAP), 0.0
     gap, agrees = time - clock.now, clock.suspect != 0 and abs(time - clock.suspect) <= leap
     clock.is_behind = gap < 0
-    clock.suspect = time if gap > leap and not agrees else 0.0
+    is_record = clock.rows > SETTLED_ROWS and gap > RECORD * clock.longest_gap > 0
+    may_expire = clock.timeout > 0 and not m.series.column_count
+    is_far = gap > leap or (is_record and may_expire)
+    if clock.suspect:
+        _settle_suspect(m, is_far and agrees)
+    clock.suspect = time if is_far and not agrees else 0.0
     clock.behind = clock.behind + 1 if gap < -leap else 0
     if clock.behind > min(clock.rows, MOST_BEHIND):
         clock.shift, clock.behind = clock.shift - gap, 0
@@ -77,13 +87,31 @@ def read(m: Handle) -> None:
             clock.leapt = gap
         else:
             clock.longest_gap = max(clock.longest_gap, min(gap, leap))
-        newest = m.waiting.last[0] - 1
-        if gap > leap and newest >= 0 and m.events[newest].serial == m.served.count:
-            m.events[newest].time = time  # its row was right to be so far ahead
         clock.rows += 1
         m.work.due = max(time, clock.now)
         return
     m.work.due = clock.now
+
+
+@kernel
+def _settle_suspect(m: Handle, was_right: bool) -> None:
+    """The row that was far ahead has happened either at its own time, or now."""
+    clock, slot = m.clock, m.waiting.last[waiting.EVENTS] - 1
+    if slot >= 0 and m.events[slot].serial == clock.suspect_serial:
+        if was_right:
+            m.events[slot].time = min(clock.suspect, m.work.time)
+        elif clock.suspect_delay:
+            waiting.schedule(m, waiting.ARRIVALS, slot, clock.now + clock.suspect_delay)
+    clock.suspect_serial, clock.suspect_delay = 0, 0.0
+
+
+@inlined
+def after(m: Handle, delay: float) -> float:
+    """When the current row's label is due. One far ahead may be the first after a long gap."""
+    if not m.clock.suspect:
+        return m.clock.now + delay
+    m.clock.suspect_delay = delay
+    return m.clock.suspect + delay
 
 
 @inlined

@@ -116,7 +116,8 @@ def plan_room(m: Handle, words: int) -> bool:
 
 @inlined
 def plan_queues(m: Handle) -> None:
-    wanted = max(m.waiting.queued[ARRIVALS] + 1, m.waiting.queued[MATURITIES] + 1, 64)
+    """The label of a row with an absurd time is queued a second time, when the next belies it."""
+    wanted = max(m.waiting.queued[ARRIVALS] + 2, m.waiting.queued[MATURITIES] + 1, 64)
     m.wanted.queued = need(m, wanted, m.queues.shape[1])
 
 
