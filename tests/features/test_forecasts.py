@@ -103,7 +103,13 @@ def test_one_series_with_no_delay_keeps_most_of_its_trend_sixty_steps_ahead():
 
 @pytest.mark.parametrize(
     ("freq", "period", "steps", "delay"),
-    [("h", 24, 600, "1h"), ("W", 52, 312, "7d"), ("D", 10, 300, "3d")],
+    [
+        ("h", 24, 600, "1h"),
+        ("W", 52, 312, "7d"),
+        ("D", 10, 300, "3d"),
+        ("5min", 288, 1440, "5min"),
+        ("min", 1440, 4320, "1h"),
+    ],
 )
 def test_a_season_much_longer_than_the_horizon_goes_on(freq, period, steps, delay):
     expected, values = seasonal(steps + period, 6, period)

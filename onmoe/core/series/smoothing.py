@@ -42,6 +42,7 @@ FLAT, CANDIDATES = 6, 10
 COUNT, SIZE, VARIANCE, ZEROS, LAST_STEP, AGREEMENT, STRENGTH = 0, 1, 2, 3, 4, 5, 8
 SLOT_STEP = 1 / 2048  # of the size
 MOST_LAG = MOST_FOUND + MOST_FOUND // 8
+LONG_CYCLE = 12  # steps; the lanes soon sort a shorter one out
 OUTLIER = 4.0  # times the usual error
 
 STATE = {"lag_rows": "f8"}
@@ -197,11 +198,52 @@ def _smooth(m: Handle, s: int, state: np.ndarray, step: int, value: float, is_ow
     )
     lanes[LEVEL, 0] = expected + gains * where_less(positions(0), 1, errors, clipped)
     lanes[TREND, 0] += betas * clipped / max(step - totals[LAST_STEP], 1.0)
+    ends_second_cycle = totals[LAST_STEP] < 2 * m.series.periods[SHORT] - 1 <= step
     totals[COUNT], totals[LAST_STEP] = min(count, 1e6), step
     if is_own:
         blocks(m.rolled_state)[ERROR, 0] = clipped
         _learn_seasons(m, s, state, step, min(max(error, -most), most))
         _look_for_a_period(m, s, step, value, totals[VARIANCE])
+        if ends_second_cycle and m.series.periods[SHORT] >= LONG_CYCLE:
+            _start_from_two_cycles(m, s, state, step)
+
+
+@kernel
+def _start_from_two_cycles(m: Handle, s: int, state: np.ndarray, last: int) -> None:
+    """Fit a line and the short season at once. Young lanes take a slow season for a trend."""
+    totals, period = state[TOTALS], round(m.series.periods[SHORT])
+    pairs, rise, mean, middle = 0, 0.0, 0.0, 0.0
+    for step in range(last + 1 - period, last + 1):
+        earlier, later = series.value_at(m, s, step - period), series.value_at(m, s, step)
+        if max(earlier, later) != ABSENT:
+            pairs, rise, mean, middle = (
+                pairs + 1,
+                rise + later - earlier,
+                mean + later,
+                middle + step,
+            )
+    if 2 * pairs < period or totals[SIZE] <= 0:
+        return
+    slope = rise / pairs / period
+    level = (mean + slope * (last * pairs - middle)) / pairs
+    for slot in range(m.series_slots.shape[1]):
+        m.series_slots[s, slot] = 0
+    totals[AGREEMENT + SHORT] = totals[STRENGTH + SHORT] = 0.0
+    for step in range(last + 1 - period, last + 1):
+        earlier, later = series.value_at(m, s, step - period), series.value_at(m, s, step)
+        if max(earlier, later) != ABSENT:
+            line = level + slope * (step - last)
+            earlier, later = earlier + slope * period - line, later - line
+            totals[AGREEMENT + SHORT] += earlier * later / pairs
+            totals[STRENGTH + SHORT] += (earlier + later) ** 2 / 4 / pairs
+            _set_slot(m, s, _slot(m, SHORT, step), (earlier + later) / 2, totals[SIZE])
+    blocks(state)[LEVEL, 0] = spread(level)
+    blocks(state)[TREND, 0] = where_less(positions(0), FLAT, 0.0, slope)
+
+
+@inlined
+def _set_slot(m: Handle, s: int, slot: int, part: float, size: float) -> None:
+    m.series_slots[s, slot] = round(min(max(part / (size * SLOT_STEP), -32767.0), 32767.0))
 
 
 @inlined
@@ -228,8 +270,7 @@ def _learn_seasons(m: Handle, s: int, state: np.ndarray, step: int, error: float
             else held.season_rates[season]
         )
         rate = max(rate, 1 / (step // period + 1)) * (m.series.slots[season] / period)
-        moved = (part + (left - part) * rate) / (totals[SIZE] * SLOT_STEP)
-        m.series_slots[s, slot] = round(min(max(moved, -32767.0), 32767.0))
+        _set_slot(m, s, slot, part + (left - part) * rate, totals[SIZE])
 
 
 @inlined
