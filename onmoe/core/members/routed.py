@@ -35,7 +35,7 @@ SETTINGS = {
     "error_weight": 0.5,
     "least_effort": 0.1,  # rehearsals a row
     "most_effort": ByHead(14.0, 8.0),
-    "newcomer_effort": 80.0,
+    "newcomer_effort": 400.0,
     "newcomer_share": 0.25,  # of an even share of the sample
     "rerouted_share": 0.15,
     # In a sorted table, the newest rows have been rehearsed least.
