@@ -120,7 +120,7 @@ def test_the_result_has_room_for_the_rows_that_its_inputs_remember():
     merged = onmoe.merge(trained(MoERegressor, X[k::4], y[k::4], memory=256) for k in range(4))
     state = merged.engine.state
     assert merged.memory == 1024
-    assert len(np.unique(state["memory_rows"]["target"][1024:])) > 2000  # 256 would hold 1,024
+    assert len(np.unique(state["memory_rows"]["target"][1024:])) > 3900  # each, and not some twice
 
 
 def test_one_trained_model_is_copied():

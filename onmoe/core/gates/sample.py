@@ -45,6 +45,8 @@ def learn(m: Handle, _: int, target: float, weight: float) -> None:
     """Decide where the current row goes in the sample, before any member learns it."""
     held, work = m.memory, m.work
     turn = held.sampled if held.sampled < held.sample else chance.below(m, m.core.learned + 1)
+    if m.core.shuffled and held.sampled == held.sample:  # a draw would keep some rows twice
+        turn = m.core.learned % held.sample
     work.sample_place = held.recent + turn if turn < held.sample else work.covered_place
     if work.sample_place >= 0 and coverage.is_spared(m, work.sample_place):
         work.sample_place = work.covered_place
