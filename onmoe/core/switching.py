@@ -118,10 +118,11 @@ def choose(m: Handle, target: float, weight: float) -> None:
     lead = held.student_lead * (own - surprise(m, STUDENT, target, usual))
     excess = own - ALLOWANCE * m.head.usual_surprise(m, usual) - SLACK
     may_alarm = current.rows > held.youth + 4 * m.core.horizon and not m.core.shuffled
-    current.alarm = max(0.0, current.alarm + (excess + lead) * heed) if may_alarm else 0.0
     current.rows, current.last_used = current.rows + 1, learned
+    # The row that starts an alarm counts, or heavy tails would never come to be usual.
     if current.alarm <= PAUSE:
         current.loss += (m.head.kept_loss(m, loss) - usual) / min(1 + current.rows / 5, USUAL_ROWS)
+    current.alarm = max(0.0, current.alarm + (excess + lead) * heed) if may_alarm else 0.0
 
     for j in range(held.count):
         other = m.concepts[j]
@@ -180,6 +181,9 @@ def _switch(m: Handle, j: int, change: int, loyalty: float) -> None:
     The current one becomes the former, unless an earlier one still holds a region.
     """
     held, gate, learned = m.switching, m.former_gate, m.core.learned
+    # Concepts that are nearly alike take turns with no alarm, which is no news.
+    is_routine = m.concepts[m.memory.concept].alarm <= PAUSE
+    is_routine |= changes.was_noted(m, change, ROUTINE_ROWS)
     for other in range(held.count):
         m.concepts[other].evidence = m.concepts[other].alarm = 0.0
     for number in range(max(learned + 1 - m.memory.recent, held.alarm_since), learned + 1):
@@ -191,5 +195,5 @@ def _switch(m: Handle, j: int, change: int, loyalty: float) -> None:
         held.former = m.memory.concept
         held.former_share = 1 - held.former_share if holds else HOLDING_SHARE
     m.memory.concept, m.concepts[j].last_used = j, learned
-    if change == changes.CONCEPT_BORN or not changes.was_noted(m, change, ROUTINE_ROWS):
+    if change == changes.CONCEPT_BORN or not is_routine:
         changes.note(m, change, j)

@@ -59,8 +59,9 @@ def test_a_change_of_inputs_is_named_and_dated(kind, column):
     assert most > 2 * second
 
 
-def test_a_reversed_relation_is_dated_and_blames_no_input(kind):
-    summary = summary_after(kind(seed=1), inputs(ROWS), np.where(IS_LATE, -1, 1))
+@pytest.mark.parametrize("seed", range(5))
+def test_a_reversed_relation_is_dated_and_blames_no_input(kind, seed):
+    summary = summary_after(kind(seed=seed), inputs(ROWS), np.where(IS_LATE, -1, 1))
     [alarm] = alarms(summary)
     assert alarm.kind == "relation changed"
     assert alarm.row == pytest.approx(CHANGE, abs=400)
@@ -85,3 +86,14 @@ def test_a_stable_million_rows_raise_no_alarm_and_do_not_crowd_the_log(kind):
     assert summary.events[0].row < 1000  # nothing has been pushed out
     assert len(summary.events) <= model.experts + model.concepts
     assert max(summary.drift.values()) < 0.12
+
+
+@pytest.mark.parametrize("noise", ["uneven", "heavy-tailed"])
+def test_large_errors_that_are_usual_breed_few_concepts(noise):
+    random, model = np.random.default_rng(0), onmoe.MoERegressor(seed=1)
+    X = random.normal(size=(150_000, 2))
+    uneven = np.exp(X[:, 1]) * random.normal(size=len(X))
+    model.learn_many(X, X[:, 0] + (uneven if noise == "uneven" else random.standard_t(2.5, len(X))))
+    summary = model.summary()
+    assert alarms(summary) == []
+    assert sum(event.kind.startswith("concept") for event in summary.events) < 10

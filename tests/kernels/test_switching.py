@@ -67,7 +67,7 @@ def test_the_usual_loss_follows_a_concept_unless_it_is_alarmed(turning):
     for lesson in at_least(100, steady(turning)):
         j = lesson.before.memory.concept
         before, after = lesson.before.concepts[j], lesson.after.concepts[j]
-        rate = (after["alarm"] <= switching.PAUSE) / min(1 + after["rows"] / 5, 300)
+        rate = (before["alarm"] <= switching.PAUSE) / min(1 + after["rows"] / 5, 300)
         expected = before["loss"] + (sums_after(lesson)[2] - before["loss"]) * rate
         assert_close(after["loss"], expected, 1e-5)
 
