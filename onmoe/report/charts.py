@@ -75,7 +75,9 @@ def in_charge(history: History, kind: str) -> Axes:
     stride = max(stride, min(-(-_LEAST_WINDOW // history.width), history.used // 10))
     starts = np.arange(0, history.used, stride)
     counts = np.array([np.add.reduceat(history.sums[kind, n], starts) for n in numbers])
-    shares = counts / np.maximum(counts.sum(axis=0), 1)
+    # Where only a sample of the rows was assessed, each step lasts until the next that has any.
+    starts, counts = starts[counts.any(axis=0)], counts[:, counts.any(axis=0)]
+    shares = counts / counts.sum(axis=0)
     edges = [*(history.ends[starts] - history.width), history.ends[-1]]
     axes.stackplot(
         edges,
@@ -125,7 +127,8 @@ def bars(sizes: dict[Hashable, float], label: str, usual: float | None = None) -
     axes.set_yticks(range(len(shown)), [printable(name, 28) for name, _ in shown])
     axes.set(xlabel=label, ylim=(max(len(shown), 3) - 0.5, -0.5))
     if usual is None:
-        axes.xaxis.set_major_formatter(ticker.PercentFormatter(1, decimals=0))
+        axes.xaxis.set_major_locator(ticker.MaxNLocator(7, steps=[1, 2, 5, 10]))
+        axes.xaxis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
     else:
         axes.axvline(usual, color=GREY, linestyle="--", linewidth=1)
         axes.set_xlim(0, 1)

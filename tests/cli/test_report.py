@@ -6,10 +6,11 @@ import pytest
 from matplotlib import image
 
 import onmoe
-from onmoe.report import page, probabilities, results, structure
+from onmoe.report import charts, page, probabilities, results, structure
 from onmoe.runtime.answers import Wanted
 from onmoe.runtime.job import Job
 from onmoe.runtime.scoring.entries import ENTRY
+from onmoe.runtime.scoring.history import History
 from tests.cli.browser import Page, show
 
 NAMES = "<script>document.title=1</script>", "$\\frac$ </svg><img src=x> 価格", "<b>y&amp;"
@@ -118,3 +119,17 @@ def test_gates_over_categories_use_two_different_columns():
     axes = structure.gates(model.summary(), rows, experts)
     assert {axes.get_xlabel()[0], axes.get_ylabel()[0]} == {"c", "d"}
     assert set(np.unique(axes.collections[0].get_offsets()).tolist()) == {0, 1}
+
+
+def test_the_ticks_of_shares_say_where_they_are():
+    axes = charts.bars({"a": 0.198, "b": 0.1}, "Share")
+    ticks = [float(label.get_text().strip("%")) / 100 for label in axes.get_xticklabels()]
+    assert ticks == pytest.approx(axes.get_xticks())
+
+
+def test_experts_fill_their_chart_between_the_rows_that_were_assessed():
+    history, entries = History(0), np.zeros(200, ENTRY)
+    for start in range(0, 100_000, 3200):
+        history.add_assessed(start + np.arange(200), entries)
+    (area,) = charts.in_charge(history, "expert").collections[0].get_paths()
+    assert all(area.contains_point((row, 0.5)) for row in range(50, 99_000, 500))
