@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import typer
 
+from onmoe import __version__
 from onmoe.cli import terminal
 from onmoe.cli.commands.forecast import forecast
 from onmoe.cli.commands.inspect import inspect
@@ -38,6 +39,9 @@ _ADVICE = {
 
 def main(arguments: Sequence[str] | None = None) -> int:
     arguments = sys.argv[1:] if arguments is None else arguments
+    if [*arguments] == ["--version"]:
+        print(f"onmoe {__version__}")
+        return 0
     try:
         return app(arguments or ["--help"], prog_name="onmoe", standalone_mode=False) or 0
     except typer.TyperException as error:

@@ -43,9 +43,12 @@ class Clock:
     @property
     def delay(self) -> float:
         """How long a replayed label is held. Rows of one time never see each other's series."""
-        settings = self._engine.settings
+        settings, horizon = self._engine.settings, max((self.horizon - 0.5) * self.step, 1e-3)
         if settings.series_columns and not settings.delay_seconds:
-            return max((self.horizon - 0.5) * self.step, 1e-3)
+            return horizon
+        # The lags count months, and the calendar's may be shorter than those of a duration.
+        if self._engine.state["series"]["months"]:
+            return min(settings.delay_seconds, horizon)
         return settings.delay_seconds
 
     def times_of(self, rows: Rows) -> np.ndarray:

@@ -11,7 +11,7 @@ from onmoe.inputs import values
 from onmoe.model.runs import Answers
 from onmoe.runtime import retries
 from onmoe.runtime.job import Checked, Job, notes_of
-from onmoe.runtime.lines import Lines, dicts, without
+from onmoe.runtime.lines import Lines, as_names, dicts, without
 from onmoe.runtime.position import Position
 from streams import BadRow, Stream
 
@@ -36,11 +36,6 @@ class Served:
         self.end = rows.stop
 
 
-def ids_of(lines: Lines, column: Any) -> list:
-    """Whole numbers are ints, although a table holds them as floats."""
-    return [int(id) if type(id) is float and id % 1 == 0 else id for id in lines.column(column)]
-
-
 class Feed:
     """Counts what it leaves out: `skipped` bad rows, `repeated` ones and `unmatched` labels."""
 
@@ -63,8 +58,8 @@ class Feed:
         marks: list[int] = []
         has_queries = self._has_queries and lines.y.null_count
         if has_queries or (self._stream.id is not None and self._ids_matter(lines, X)):
-            ids, rows, labels = ids_of(lines, self._stream.id), dicts(X), lines.y.to_pylist()
-            kinds, marks = self._sort_out(ids, rows, labels)
+            ids, rows = as_names(lines.column(self._stream.id)), dicts(X)
+            kinds, marks = self._sort_out(ids, rows, labels := lines.y.to_pylist())
             runs = [(kind, len(list(run))) for kind, run in itertools.groupby(kinds)]
             X = rows if runs[1:] and not isinstance(X, list) else X  # A table is slow to cut up.
         features = Lines(X, lines.y, lines.numbers)

@@ -46,6 +46,11 @@ class Lines:
         return self.X[name].to_pylist() if name in self.X.column_names else [None] * len(self)
 
 
+def as_names(column: list) -> list:
+    """Ids, or the names of series. Whole numbers are ints, although a table holds floats."""
+    return [int(name) if type(name) is float and name % 1 == 0 else name for name in column]
+
+
 def dicts(X: pa.Table | list[dict]) -> list[dict[Any, Any]]:
     """Without the missing values."""
     rows = X if isinstance(X, list) else X.to_pylist()

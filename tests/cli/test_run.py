@@ -234,3 +234,14 @@ def test_help_imports_nothing_slow():
 def test_real_streams_meet_their_marks(cli, shared):
     assert cli("run --target target --json", shared / "suite/elec2.csv.gz").json["accuracy"] > 0.9
     assert cli("run --target target --json", shared / "suite/bike.csv.gz").json["rmse"] < 60
+
+
+def test_a_carriage_return_in_a_label_starts_no_row(cli, read):
+    labels = ["a\r=1+1", "b"] * 10
+    Path("d.jsonl").write_text("".join(json.dumps({"x": 1, "y": y}) + "\n" for y in labels))
+    cli("run d.jsonl --probabilities --predictions p.csv")
+    assert [row["label"] for row in read("p.csv")] == labels
+
+
+def test_it_tells_its_version(cli):
+    assert cli("--version").out == f"onmoe {onmoe.__version__}\n"

@@ -78,6 +78,9 @@ def test_a_model_that_cannot_forecast_says_why(cli, write, shops):
     assert "run with --time" in cli("forecast m --steps 1").error
     cli("run d.csv --time day --save m")
     assert "--series" in cli("forecast m --steps 1").error
+    for flag, cause in ("--delay 7", "a --delay in rows"), ("--timeout 7d", "a --timeout"):
+        cli(f"run --time day {flag} --save m", write("d.csv", shops(30, n=1)))
+        assert cause in cli("forecast m --steps 1").error
 
 
 def test_rows_that_share_a_date_are_pointed_out(cli, write, shops, payments):
@@ -97,3 +100,18 @@ def test_a_clock_of_numbers_is_seconds_unless_they_spell_dates(cli, write, shops
     assert cli(f"run {SERIES} --json", write("d.csv", compact)).json["rmse"] == expected
     counted = [row | {"day": i // 5} for i, row in enumerate(rows)]
     assert "taken for seconds" in cli(f"run {SERIES}", write("d.csv", counted)).err
+
+
+@pytest.mark.parametrize("months", [1, 3])
+@pytest.mark.parametrize("series", ["", "--series shop"])
+def test_no_change_looks_as_many_months_back_as_the_model(cli, months, series):
+    table = pd.DataFrame({"day": pd.date_range("2001-01-01", periods=60, freq="MS"), "shop": "a"})
+    table.assign(y=np.arange(60.0)).to_csv("d.csv", index=False)
+    result = cli(f"run d.csv --time day --delay {months}mo --task regression --json {series}").json
+    assert result["no_change"]["mae"] == pytest.approx(np.arange(60).clip(max=months).mean())
+
+
+def test_a_forecast_names_numbered_series_as_the_file_did(cli, write, shops):
+    rows = [row | {"shop": 100 + int(row["shop"][1])} for row in shops(30)]
+    cli(f"run {SERIES} --save m", write("d.csv", rows))
+    assert cli("forecast m --steps 1").out.splitlines()[1].startswith("100,2024-01-31,")

@@ -22,6 +22,7 @@ def forecast(
     from onmoe.model import forecasting
     from onmoe.runtime.answers import Answers
     from onmoe.runtime.clock import Clock
+    from onmoe.runtime.lines import as_names
 
     learner = onmoe.load(model)
     engine, wanted = learner.engine, output.wanted("regression")
@@ -29,6 +30,9 @@ def forecast(
         raise ValueError(
             f"{model} cannot forecast: that takes a regressor that was run with --time"
         )
+    if not learner.series and (learner.timeout or engine.settings.delay_rows):
+        cause = "a --timeout" if learner.timeout else "a --delay in rows, not one such as 7d"
+        raise ValueError(f"{model} cannot forecast: it was run with {cause}")
     if not Clock(engine).step:
         hint = "; if several rows share a time, run it with --series" * (not learner.series)
         raise ValueError(f"{model} cannot forecast: its rows came at no regular step{hint}")
@@ -45,6 +49,7 @@ def forecast(
             rows = slice(start, start + _ROWS_AT_ONCE)
             part = Answers(*(array[rows] for array in vars(answers).values()))
             table = {
-                predictions.heading(name): column[rows].tolist() for name, column in keys.items()
+                predictions.heading(name): as_names(column[rows].tolist())
+                for name, column in keys.items()
             }
             writer.write(table | wanted.columns(engine, part))

@@ -14,9 +14,8 @@ from typing import Any
 
 from onmoe.cli import terminal
 from onmoe.report.text import printable
-from onmoe.runtime.feed import ids_of
 from onmoe.runtime.job import Estimator
-from onmoe.runtime.lines import Lines
+from onmoe.runtime.lines import Lines, as_names
 from streams import Stream
 
 _FORMULA = re.compile(r"\s*[=+\-@\uff1d\uff0b\uff0d\uff20]|[\t\r\n]")
@@ -42,7 +41,8 @@ def keys(lines: Lines, stream: Stream, model: Estimator) -> dict[str, list]:
     series: list[Any] = [*model.engine.settings.series_columns]
     has_ids = stream.id is not None and (stream.live or stream.id in stream.columns)
     copied = [stream.id] * has_ids + series + [model.time] * bool(series)
-    return {"row": lines.numbers.tolist()} | {heading(n): ids_of(lines, n) for n in copied}
+    names = {heading(name): as_names(lines.column(name)) for name in copied}
+    return {"row": lines.numbers.tolist()} | names
 
 
 class Writer:
@@ -104,11 +104,16 @@ class Writer:
         self._names = list(table) if is_empty else self._names
         if differing := set(table) ^ set(self._names):
             self._check_only_classes_differ(differing)
-        lines, zeros = io.StringIO(), [0.0] * len(table["prediction"])
-        writer = csv.writer(lines, lineterminator="\n")
-        writer.writerows([self._names] * is_empty)
-        writer.writerows(zip(*(self._cells(table.get(n, zeros)) for n in self._names), strict=True))
-        return lines.getvalue()
+        zeros = [0.0] * len(table["prediction"])
+        # Some versions of Python leave a carriage return bare, where it would start a row.
+        for quoting in csv.QUOTE_MINIMAL, csv.QUOTE_NONNUMERIC:
+            writer = csv.writer(lines := io.StringIO(), lineterminator="\n", quoting=quoting)
+            writer.writerows([self._names] * is_empty)
+            columns = (self._cells(table.get(name, zeros)) for name in self._names)
+            writer.writerows(zip(*columns, strict=True))
+            if "\r" not in (text := lines.getvalue()):
+                break
+        return text
 
     def _check_only_classes_differ(self, differing: set[str]) -> None:
         if not all(name.startswith("p(") for name in differing):
