@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 
@@ -36,7 +37,8 @@ def test_a_file_sorted_by_class_is_predicted_blind_to_order(cli, write, read):
         for k in range(3)
         for _ in range(500)
     ]
-    cli("run --save m", write("d.csv", rows))
+    assert "sorted by class" in cli("run --save m", write("d.csv", rows)).err
+    assert "sorted by class" not in cli("run", write("e.csv", rows[1:] + rows[:1])).err
     cli("predict m d.csv --predictions p.csv")
     pairs = zip(rows, read("p.csv"), strict=True)
     assert np.mean([row["y"] == written["prediction"] for row, written in pairs]) > 0.85
@@ -62,3 +64,24 @@ def test_inspect_shows_the_run_and_the_experts(cli, write, make):
     assert facts["scores"]["accuracy"] == result["accuracy"] and facts["experts"]
     assert next(iter(facts["importances"])) == "a" and facts["drift"].keys() >= {"a", "b"}
     assert 0 <= facts["novelty"] < 0.1 and "Novelty" in text and "Drift" in text
+
+
+def test_a_row_that_the_model_refuses_is_named_or_skipped(cli, write, payments):
+    rows = payments(50)
+    cli("run --time at --save m", write("d.csv", rows))
+    whole = cli("predict m d.csv --probabilities").out.splitlines()
+    rows[20]["at"] = "soon"
+    stopped = cli("predict m --probabilities", write("e.csv", rows))
+    assert "e.csv, row 21" in stopped.error and stopped.out.splitlines() == whole[:21]
+    skipping = cli("predict m e.csv --probabilities --skip-bad-rows")
+    assert skipping.out.splitlines() == whole[:21] + whole[22:]
+    assert "row 21 is skipped" in skipping.err and "skipped: 1" in skipping.err
+    timeless = write("e.csv", [{"amount": 1, "shop": "s1"}] * 2)
+    assert "'at' is not among" in cli("predict m --skip-bad-rows", timeless).error
+
+
+def test_a_source_without_rows_leaves_no_old_predictions(cli, write, make):
+    cli("run --save m --predictions p.csv", write("d.csv", make(50)))
+    Path("e.csv").write_text("a,b,side\n")
+    assert cli("predict m e.csv --predictions p.csv").status == 0
+    assert Path("p.csv").read_text() == "row,prediction\n"

@@ -23,13 +23,14 @@ from onmoe.runtime import answers
 from onmoe.runtime.feed import Served
 from onmoe.runtime.job import MOST_ASSESSED
 from onmoe.runtime.lines import Lines, cut
-from onmoe.runtime.scoring.scores import ONMOE
+from onmoe.runtime.scoring.scores import NO_CHANGE, ONMOE
 from onmoe.runtime.store import Store
 
 # A signal waits for the step under way, and river's forest takes milliseconds a row.
 _STEP, _STEP_WITH_RIVALS = 50_000, 200
 # Now and then the last rows of a long step go by themselves, to have their novelty assessed.
 _SAMPLED, _SAMPLED_EVERY = 256, 30_000
+_LEAST_RUN = 10  # Rows a class; fewer may be sorted by chance.
 
 
 def train(run: Run, learning: Learning, reading: Reading, output: Output) -> int:
@@ -192,9 +193,21 @@ class Training:
             raise ValueError(f"{stream.name} has no label in {stream.target!r}; pass --target")
         if self.guess and self.guess.choice.is_open and not self._announced:
             self._announce()
-        remarks.on_classes(stream, getattr(model, "classes", []))
+        remarks.on_classes(stream, classes := getattr(model, "classes", []))
+        if self._is_sorted(len(classes)):
+            terminal.say(
+                "the rows are sorted by class, so this score is that of repeating the last label; "
+                "shuffle them to see how well new rows will be predicted"
+            )
         for name, error in self.job.scorer.failures.items():
             terminal.say(f"{name} failed on these rows and is left out: {error!r}")
+
+    def _is_sorted(self, n_classes: int) -> bool:
+        """Then no change is wrong only at the first row of each class."""
+        scores = self.job.scores
+        if n_classes < 2 or scores.scored < _LEAST_RUN * n_classes:
+            return False
+        return 1 < scores.errors(NO_CHANGE) <= n_classes
 
     def _show(self, first_row: int, seconds: float) -> None:
         run, stream, feed = self.options, self.stream, self.feed

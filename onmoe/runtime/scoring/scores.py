@@ -117,6 +117,9 @@ class Scores:
         """Rows of `scored` that are in no measure, since the model had no class yet."""
         return int(self.scored - self._tallies.get(ONMOE, Tally(0)).rows)
 
+    def errors(self, name: str) -> float:
+        return self._tallies.get(name, Tally()).errors
+
     @property
     def learners(self) -> list[str]:
         """Those that have been scored, without the base rate unless there are two classes."""
