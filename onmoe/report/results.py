@@ -52,14 +52,15 @@ def headline(measures: dict[str, Any]) -> str:
 def description(result: dict[str, Any]) -> str:
     facts = {
         "without a label": result["rows"] - result["scored"],
+        "labels of earlier events": result["scored"] - result["rows"],
         "before the first label": result["unanswered"],
         "expired": result["expired"],
-        "read before resuming": result.get("resumed_at"),
-        "more skipped as bad": result.get("skipped"),
-        "more passed over by their id": result.get("repeated"),
-        "labels that no event waited for": result.get("unmatched"),
+        "read before resuming": result.get("resumed_at", 0),
+        "more skipped as bad": result.get("skipped", 0),
+        "more passed over by their id": result.get("repeated", 0),
+        "labels that no event waited for": result.get("unmatched", 0),
     }
-    counts = "".join(f", {count:,} {what}" for what, count in facts.items() if count)
+    counts = "".join(f", {count:,} {what}" for what, count in facts.items() if count > 0)
     delay = f"{result['delay']:,} rows" if type(result["delay"]) is int else result["delay"]
     late = f", with labels {delay} late" if result["delay"] else ""
     is_timed = "rows_per_second" in result and "rivals" not in result

@@ -145,11 +145,17 @@ def test_a_regressors_events_are_answered_alike_alone_and_together(cli, payments
 
 
 def test_a_timeout_label_is_of_the_labels_own_kind(cli, payments):
-    for spell, given in (str, "0"), (bool, "false"):
+    for spell, given in (str, "0"), (bool, "false"), (bool, "0"), (int, "false"):
         Path("d.jsonl").write_text(as_lines(row | {"y": spell(row["y"])} for row in payments(50)))
         cli(f"run d.jsonl --time at --timeout 1h --timeout-label {given} --save m")
         assert list(map(repr, onmoe.load("m").classes)) == [repr(spell(0)), repr(spell(1))]
         assert cli(f"run d.jsonl --resume m --timeout-label {given}").status == 0
+
+
+def test_a_timeout_label_that_no_row_has_is_pointed_out(cli, write, payments):
+    write("d.csv", [row | {"y": "yes" if row["y"] else "no"} for row in payments(50)])
+    line, note = "run d.csv --time at --timeout 1h --timeout-label", "a class of its own"
+    assert note in cli(line, "false").err and note not in cli(line, "no").err
 
 
 def test_labels_may_come_in_a_later_file(cli, write, payments, read):
@@ -158,6 +164,7 @@ def test_labels_may_come_in_a_later_file(cli, write, payments, read):
     first = cli("run --id label --target y --task classification --json --save m", events).json
     assert (first["scored"], first["pending"]) == (0, 200)
     labels = write("labels.csv", [{"label": row["label"], "y": row["y"]} for row in rows[::-1]])
+    assert ": 0 rows, 200 labels of earlier events, at" in cli("run --resume m", labels).out
     second = cli("run --resume m --save m --json", labels).json
     assert (second["scored"], second["pending"], onmoe.load("m").n_rows) == (200, 0, 200)
     cli("predict m events.csv --predictions p.csv")
@@ -196,3 +203,10 @@ def test_a_row_without_its_time_is_a_bad_row(cli, write, shops):
 def test_too_many_classes_name_the_flag(cli, write):
     write("d.csv", [{"x": 1, "y": i + 0.5} for i in range(1100)])
     assert "pass --task regression" in cli("run d.csv --task classification --fast").error
+
+
+def test_a_new_service_warns_of_the_wait_for_its_first_time_out(cli, monkeypatch):
+    monkeypatch.setattr("onmoe.serve.server.run", lambda service, *_: service.close())
+    line, note = "--port 0 --task classification --time at --timeout 30d", "are 30d old"
+    assert note in cli(f"serve m {line} --timeout-label 0").err
+    assert note not in cli(f"serve m {line} --timeout-label 0").err + cli(f"serve n {line}").err

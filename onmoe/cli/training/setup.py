@@ -9,7 +9,7 @@ import onmoe
 from onmoe.cli import models, terminal
 from onmoe.cli.commands.run import Run
 from onmoe.cli.options import Learning, Output, Reading, Task
-from onmoe.cli.reading import opening, rows
+from onmoe.cli.reading import opening, remarks, rows
 from onmoe.cli.reading.guess import Guess
 from onmoe.cli.writing import outputs, predictions
 from onmoe.runtime.feed import Feed
@@ -98,10 +98,8 @@ class Setup:
         stream, learning = self.stream, self._learning
         task = self.guess.choice.task if self.guess else stream.task
         if learning.timeout_label and task == "classification" and not stream.live:
-            labels = (lines.y.drop_null() for lines in rows.ahead(stream))
-            if isinstance(next((y[0].as_py() for y in labels if len(y)), None), str):
-                text = json.dumps(learning.timeout_label.strip('"'))  # The class "0", and not 0.
-                learning = dataclasses.replace(learning, timeout_label=text)
+            silence = _like_the_labels(learning.timeout_label, stream)
+            learning = dataclasses.replace(learning, timeout_label=json.dumps(silence))
         names = [name for name in stream.categorical if name not in (stream.id, self.label_time)]
         return models.new_model(learning, task, names, stream.columns)
 
@@ -116,6 +114,21 @@ class Setup:
             return batches
         terminal.say(f"the rows are taken in the order of {clock!r}, not in the file's")
         return in_time_order(batches, clock)
+
+
+def _like_the_labels(text: str, stream: Stream) -> Hashable:
+    """What --timeout-label means in this file: the class "0", 0 or False."""
+    batches = (lines.y.drop_null().unique().to_pylist() for lines in rows.ahead(stream))
+    labels: list[Hashable] = next(filter(None, batches), [])
+    silence = models.label_in(text)
+    if labels and isinstance(labels[0], str):
+        silence = text.strip('"')
+    elif labels and silence in (0, 1):
+        silence = bool(silence) if isinstance(labels[0], bool) else int(silence)
+    if len(labels) > 1 and silence not in labels:
+        others = remarks.listed([*map(repr, labels)])
+        terminal.say(f"--timeout-label {silence!r} is a class of its own, beside {others}")
+    return silence
 
 
 def _origin(run: Run) -> Path | None:
