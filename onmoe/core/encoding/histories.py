@@ -90,7 +90,7 @@ def recall(m: Handle) -> None:
     """Write the facts of the current row, whose keys have been identified."""
     stream, facts = m.histories, m.facts
     # Until events time out, only the labels that come early are known.
-    is_known = stream.labels > 0 and (m.labels.expired > 100 or not m.clock.has_timeout_label)
+    is_known = stream.labels > 0 and (m.core.learned > 100 or not m.clock.has_timeout_label)
     facts[derived.STREAM, 0] = _as_input(m, stream.recent_mean) if is_known else math.nan
     facts[derived.STREAM, 1] = stream.recent_error * stream.factor * 4 if is_known else math.nan
     row.find_numbers(m, m.histories.number_keys, m.histories.numbers, m.row_numbers)

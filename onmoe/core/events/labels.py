@@ -1,7 +1,9 @@
 """When a waiting event's label arrives, matures or times out.
 
 A label enters the histories as soon as it arrives. Members learn the event once it is mature (see
-`maturity.py`), or at its time-out if silence then means a label.
+`maturity.py`). If silence means a label, that is at its time-out. But where labels have only ever
+come much sooner, an event is learned once it has waited longer than any, and *presumed* silent if
+it has no label. It goes on waiting, and a label that proves this wrong lengthens that wait.
 """
 
 import math
@@ -16,10 +18,18 @@ from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 
 STORED = 128  # added to the context of an event whose series has its value already
+LEAST_TOLD = 30  # labels, to know how long one takes
+# Times the longest wait: when silence is presumed, and how old an event must have grown to show
+# that no longer wait is merely yet to end.
+PRESUMED_AGE, PROVEN_AGE = 1.1, 1.5
+YOUNGEST = 0.1  # of the time-out
 
 STATE = {
     "expired": "i8",  # events that timed out, with a label or without
     "unknown": "i8",  # labels that no event waited for
+    "told": "i8",  # labels that came before their time-out
+    "longest_wait": "f8",  # of those
+    "is_silence_told": "i8",  # one of them was the label that silence means
     "repeated": "i8",  # predictions under an id that was in use
 }
 
@@ -67,14 +77,19 @@ def _staleness(m: Handle, slot: int) -> int:
 @kernel
 def _teach(m: Handle, slot: int, counts: bool) -> None:
     """Learn the current row, an event, and let it go. It `counts` if no history has it yet."""
+    _learn(m, slot, m.events[slot].target, counts)
+    waiting.remove(m, slot)
+    teaching.finish(m)
+
+
+@kernel
+def _learn(m: Handle, slot: int, target: float, counts: bool) -> None:
     event, is_late = m.events[slot], _staleness(m, slot) > 0
-    target, weight, expected = event.target, float(event.weight), float(event.expected)
+    weight, expected = float(event.weight), float(event.expected)
     if event.serial > m.served.restated_from:
         fresh = teaching.learn(m, target, weight, is_late)
         if counts:
             count_label(m, target, expected if is_late else fresh, weight)
-    waiting.remove(m, slot)
-    teaching.finish(m)
 
 
 @kernel
@@ -94,6 +109,18 @@ def arrive(m: Handle, slot: int, label: float, weight: float, is_stored: bool) -
         lags.store(m, m.head.signal(m, event.target))
     clock, wait = m.clock, m.clock.now - event.time
     if clock.has_timeout_label:
+        held, last = m.labels, m.waiting.presumed - 1
+        is_presumed = last >= 0 and event.serial <= m.events[last].serial
+        if wait < clock.timeout:
+            held.told, held.longest_wait = held.told + 1, max(held.longest_wait, wait)
+            held.is_silence_told |= label == clock.timeout_label
+        if is_presumed:
+            # Members would get a burst of these while all other events are made to wait longer.
+            if label != clock.timeout_label:
+                count_label(m, event.target, float(event.expected), weight)
+            waiting.remove(m, slot)
+            m.work.stage = row.RAW
+            return True
         age = clock.timeout
     elif clock.delay_rows or not _staleness(m, slot):
         age = 0.0
@@ -155,10 +182,36 @@ def ripen(m: Handle, by: float) -> bool:
                 return False
             m.labels.expired += 1
             continue
-        if event.state != MATURING or (clock.has_timeout_label and not is_up and by < math.inf):
+        # Or a new model could learn from nothing but a first label that came early.
+        must_age = clock.has_timeout_label and not m.labels.is_silence_told and by < math.inf
+        if event.state != MATURING or (must_age and not is_up):
             slot = waiting.next_due(m, MATURITIES, by) if store.queued[MATURITIES] else -1
         if slot < 0:
-            return True
+            return not clock.has_timeout_label or _presume(m)
         if not _open(m, slot, 1):
             return False
         _teach(m, slot, False)
+
+
+@kernel
+def _presume(m: Handle) -> bool:
+    """Learn the events that have waited longer than any label has taken."""
+    store, clock, longest = m.waiting, m.clock, m.labels.longest_wait
+    is_proven = clock.now - m.events[store.first[EVENTS] - 1].time > PROVEN_AGE * longest
+    age = max(PRESUMED_AGE * longest, YOUNGEST * clock.timeout)
+    while is_proven and m.labels.told >= LEAST_TOLD and not m.series.column_count:
+        slot = (m.events[store.presumed - 1].after if store.presumed else store.first[EVENTS]) - 1
+        if slot < 0 or clock.now - m.events[slot].time < age:
+            break
+        if not _open(m, slot, m.head.room_for(m, clock.timeout_label)):
+            return False
+        if m.events[slot].state == MATURING:
+            _teach(m, slot, False)
+            continue
+        if m.events[slot].state != TAUGHT:
+            m.head.accept(m, clock.timeout_label)
+            served.answered(m, m.events[slot].position, _staleness(m, slot))
+            _learn(m, slot, m.head.register(m, clock.timeout_label), True)
+            teaching.finish(m)
+        store.presumed, m.work.stage = slot + 1, row.RAW
+    return True

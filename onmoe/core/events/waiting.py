@@ -43,6 +43,7 @@ STATE = {
     "first": ("i8", 2),  # of each list, plus one
     "last": ("i8", 2),
     "lengths": ("i8", 2),
+    "presumed": "i4",  # the last event, plus one, up to which silence has been taken for granted
     "used": "i8",  # slots that have ever been
     "free": "i8",
     "pending": "i8",  # OPEN or HELD
@@ -71,11 +72,12 @@ def check(a: Arrays) -> None:
     within("the end of the events' words", held["end"], 0, len(a.event_words))
     within("the widest event", held["widest"], 0, a.sizes.most_cells)
     within("a held label's event", a.queues["slot"], 0, max(held["used"] - 1, 0))
-    ends = np.r_[held["first"], held["last"], held["free"]]
+    ends = np.r_[held["first"], held["last"], held["free"], held["presumed"]]
     for links in ends, events["before"], events["after"]:
         within("a link between events", links, 0, held["used"])
     state = events["state"][: held["used"]]
     within("an event's state", state, FREE, TAUGHT)
+    require(not held["presumed"] or state[held["presumed"] - 1] > NOTE, "an event is astray")
     require(held["pending"] == np.isin(state, (OPEN, HELD)).sum(), "the events are miscounted")
     for which, slots in enumerate([np.flatnonzero(state > NOTE), np.flatnonzero(state == NOTE)]):
         slots = slots[events["serial"][slots].argsort()]
@@ -181,6 +183,7 @@ def remove(m: Handle, slot: int) -> None:
         m.events[event.after - 1].before = event.before
     else:
         held.last[which] = event.before
+    held.presumed = event.before if held.presumed == slot + 1 else held.presumed
     held.lengths[which] -= 1
     held.live_words -= event.length
     held.pending -= event.state in (OPEN, HELD)
