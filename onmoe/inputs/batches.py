@@ -3,10 +3,12 @@
 Reading a batch validates all of it, so that a bad row is refused before any row is learned.
 """
 
+import contextlib
 import dataclasses
 import math
 import sys
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from decimal import Decimal
 from typing import Any, NamedTuple, Self
 
 import narwhals.stable.v2 as nw
@@ -164,7 +166,12 @@ class Table(Rows):
 
     def add_distinct(self, name: Hashable, distinct: Sequence[Any], codes: np.ndarray) -> None:
         """Add a column whose rows have these places among its distinct values."""
-        packed, key = self._reader.column_cells(name, distinct), self._reader.key(name)
+        try:
+            packed, key = self._reader.column_cells(name, distinct), self._reader.key(name)
+        except ValueError:  # A value by itself does not know its row.
+            reals = [v if isinstance(v, float | np.floating | Decimal) else 0 for v in distinct]
+            _refuse_infinite(name, np.array(reals, float)[codes])
+            raise
         counts = np.fromiter(map(len, packed), np.int64, len(packed)) // CELL.itemsize
         check_width(counts.max(initial=0) + len(self._heads))
         cells, first = np.frombuffer(bytearray().join(packed), CELL), len(self.offsets) - 1
@@ -250,7 +257,8 @@ def _from_frame(frame: Any, reader: Reader) -> Rows:
     for name in {reader.time} - {None, *frame.columns}:
         raise ValueError(f"The time column {name!r} is not among the columns {frame.columns[:20]}")
     if 0 < len(frame) <= FEW_ROWS:
-        return _from_dicts(frames.dicts_of(frame), reader)
+        with contextlib.suppress(ValueError):  # By column, the refusal names its row.
+            return _from_dicts(frames.dicts_of(frame), reader)
     # Taking a frame apart costs 25 µs a column, which is more than copying a small one.
     is_small = 0 < math.prod(frame.shape) <= _SMALL_FRAME and not reader.categorical
     if is_small and all(dtype.is_float() or dtype.is_integer() for dtype in frame.schema.dtypes()):
