@@ -89,6 +89,8 @@ class Column:
         return self._value(cell, reader)
 
     def _value(self, cell: Any, reader: Reader) -> Any:
+        if self.kind == "time" and self._is_forced and _COMPACT_DATE.match(spelled(cell)):
+            cell = spelled(cell)  # A typed format holds 20240131 as a number.
         value = self._parsed(cell, reader) if isinstance(cell, str) else cell
         if type(value) is bool or not isinstance(value, int | float):
             return value
@@ -113,8 +115,8 @@ class Column:
             return cell if is_typed else text
         value: Any = None
         if self.kind == "time":
-            text = _COMPACT_DATE.sub(r"\1-\2-\3", text) if self._is_forced else text
-            value = (self._has_dotted_clocks and dotted_clock(text)) or self._dates.parse(text)
+            dashed = _COMPACT_DATE.sub(r"\1-\2-\3", text) if self._is_forced else text
+            value = (self._has_dotted_clocks and dotted_clock(text)) or self._dates.parse(dashed)
         elif self.kind == "number" and (self._is_forced or not is_typed):
             value = float(text) if _INFINITE.fullmatch(lowered) else BOOLS.get(lowered)
             value = reader.numbers.parse(text, self.name) if value is None else value
@@ -179,7 +181,7 @@ class Column:
         if not (pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type)):
             return cells.cast(pa.float64()) if cells.type == pa.null() else cells
         numbers = cells.to_numpy(zero_copy_only=False).astype(float, copy=False)
-        if (self._is_forced and self._is_text) or np.isinf(numbers).any():
+        if (self._is_forced and self.kind != "number") or np.isinf(numbers).any():
             return None
         is_missing = np.isnan(numbers)
         for code in self.missing_numbers:

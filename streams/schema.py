@@ -26,9 +26,8 @@ class Schema(dict[str, Column]):
         self._forced: dict[str, Any] = {folded(name): kind for name, kind in forced.items()}
         self._spellings = {folded(name): name for name in first.names}
         # Other numbers in dicts are taken as they are, which is much quicker.
-        self._as_text = {
-            n for n in (*first.columns, *forced) if self._forced.get(folded(n)) == "text"
-        }
+        names = *first.columns, *forced
+        self._retyped = {n for n in names if self._forced.get(folded(n)) in ("text", "time")}
 
     def __missing__(self, name: str) -> Column:
         column = Column(name, self._dates, self._request.missing, name == self._request.target)
@@ -66,11 +65,11 @@ class Schema(dict[str, Column]):
         return pa.table(columns) if columns else [{} for _ in chunk.lines], labels
 
     def _read_rows(self, rows: list[Row], chunk: Chunk, reader: Reader) -> None:
-        as_text, has_codes = self._as_text, bool(self._request.missing)
+        retyped, has_codes = self._retyped, bool(self._request.missing)
         for line, row in zip(chunk.lines, rows, strict=True):
             for name, cell in list(row.items()):
                 is_plain = type(cell) in (float, int) and -1e308 < cell < 1e308
-                if is_plain and not has_codes and name not in as_text:
+                if is_plain and not has_codes and name not in retyped:
                     continue
                 try:
                     row[name] = value = self[name].value(cell, reader)

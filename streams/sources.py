@@ -29,8 +29,12 @@ _FORMATS = {
     **dict.fromkeys([".csv", ".tsv"], "delimited"),
     **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
     **dict.fromkeys([".libsvm", ".svm", ".svmlight"], "libsvm"),
-    **dict.fromkeys([".names", ".info", ".prior"], "notes"),
     ".arff": "arff",
+}
+_REFUSED = {
+    r"\.(names|info|prior)": "describes a data set; read the data file beside it",
+    r"\.(tar|tgz|7z|rar|zst|lz4)": "is packed in a way that is not read; unpack it",
+    r"\.(feather|arrow|orc|avro|pkl|np[yz]|h5|db|sqlite)": "is not text; save it as Parquet or CSV",
 }
 
 
@@ -47,7 +51,7 @@ def read(
     header: bool | None = None,
     day_first: bool | None = None,
     decimal: str | None = None,
-    types: Mapping[str, Kind] | None = None,
+    types: Mapping[str, Kind | None] | None = None,
     categorical: str | Iterable[str] = (),
     missing: str | float | Iterable[str | float] = (),
     encoding: str = "utf-8",
@@ -77,7 +81,8 @@ def read(
         Whether a table has a header, whether 01/02/2024 is in February, and whether "." or ","
         is the decimal mark. By default each is worked out from the data.
     types
-        "number", "text" or "time" by column, in place of what its values suggest.
+        "number", "text" or "time" by column, in place of what its values suggest. None only asks
+        for a column that would be left out, such as a pandas index.
     categorical
         Columns that are text as typed, even if they hold numbers.
     missing
@@ -227,6 +232,9 @@ class _Files:
         if path and is_parquet(path):
             return Parquet(path)
         text = self._text(path)
+        for suffixes, cause in _REFUSED.items():
+            if re.fullmatch(suffixes, text.suffix):
+                raise StreamError(f"{text.name} {cause}")
         if not text.head().data.strip():
             raise StreamError(f"{text.name} is empty")
         match "delimited" if text.separator else _FORMATS.get(text.suffix) or _sniff(text.head()):
@@ -236,8 +244,6 @@ class _Files:
                 return Arff(text)
             case "libsvm":
                 return libsvm.Libsvm(text)
-            case "notes":
-                raise StreamError(f"{text.name} describes a data set; read the data file beside it")
         return Delimited(text, self._request, names)
 
 

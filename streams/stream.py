@@ -17,7 +17,7 @@ from onmoe.inputs.spelling import number_in
 from streams.cells.dates import Dates
 from streams.errors import BadRow, StreamError, brief
 from streams.readers.arrays import EXACT_INTEGERS, to_list
-from streams.readers.base import Chunk, Kind, Reader, Request, Row, find
+from streams.readers.base import Chunk, Kind, Reader, Request, Row, find, folded
 from streams.schema import Labels, Schema
 
 Batch: TypeAlias = tuple[pa.Table | list[Row], pa.Array]
@@ -115,14 +115,23 @@ class Stream:
             request = self._request
             if reader is not self._first:
                 request = _resolve(reader, request, is_first=False)
+            differing = self._differing(reader)
             for chunk in reader.chunks(request):
-                self._remark(reader, reader.remarks)
+                # Rows that come as dicts need not hold every column.
+                self._remark(reader, reader.remarks + differing * isinstance(chunk.values, dict))
                 chunk.problems |= reader.unreadable
                 reader.unreadable.clear()
                 X, labels = self._schema.read(chunk, reader, request)
                 if self.task == "regression":
                     labels = _quantities(labels, chunk)
                 yield from self._deliver(X, labels, chunk, reader)
+
+    def _differing(self, reader: Reader) -> list[str]:
+        """A remark on the features that only one of this file and the first has."""
+        own, first = ({folded(name): name for name in r.names} for r in (reader, self._first))
+        odd = (own.keys() ^ first.keys()) - {folded(n) for n in (self.target or "", *self.dropped)}
+        names = [name for key, name in (first | own).items() if key in odd]
+        return [f"the columns differ from those of {self._first.name}: {brief(names)}"] * bool(odd)
 
     def _remark(self, reader: Reader, remarks: Iterable[str]) -> None:
         placed = (f"in {reader.name}, {remark}" for remark in remarks)
@@ -180,10 +189,10 @@ def _resolve(reader: Reader, request: Request, is_first: bool = True) -> Request
     target = target or reader.declared_target
     if target in drop and request.labelled:
         raise StreamError(f"{target!r} is the target, so it cannot be dropped; name another target")
-    categorical = (*listed(request.categorical), *reader.categorical) if is_first else ()
-    wanted = {target, id, *request.types, *request.categorical}
-    drop += tuple(name for name in reader.unused if name not in wanted)
-    categorical = tuple(dict.fromkeys(categorical))
+    given = listed(request.categorical)
+    wanted = {folded(name) for name in (target, id, *request.types, *given) if name}
+    drop += tuple(name for name in reader.unused if folded(name) not in wanted)
+    categorical = tuple(dict.fromkeys((*given, *reader.categorical)))
     return replace(request, target=target, drop=drop, categorical=categorical, id=id)
 
 

@@ -29,16 +29,21 @@ class Numbers:
         self.decimal = decimal
         self._units: dict[str, str] = {}
 
-    def settle(self, sample: Iterable[str], separator: str) -> None:
+    def settle(self, rows: Iterable[list[str]], separator: str) -> None:
         """Take the decimal mark from the numbers that can be read in only one way."""
-        marked = dict.fromkeys(text for text in sample if "." in text or "," in text)
-        digits = [found["digits"] for found in map(_dressed, islice(marked, 2000)) if found]
-        votes = Counter(marks[0] for marks in map(_marks, digits) if len(marks) == 1)
-        if self.decimal is None and (votes or separator == ","):
+        marked = {c: i for row in rows for i, c in enumerate(row) if "." in c or "," in c}
+        dressed = ((_dressed(cell), column) for cell, column in islice(marked.items(), 2000))
+        columns = {found["digits"]: column for found, column in dressed if found}
+        votes = Counter(marks[0] for marks in map(_marks, columns) if len(marks) == 1)
+        if votes or separator == ",":
             self.decimal = "," if votes[","] > votes["."] else "."
         # Semicolons hint at decimal commas, and so at 1.234 for a thousand and more.
-        doubtful = (text for text in digits if "." in text and len(_marks(text)) == 2)
-        if self.decimal is None and separator == ";" and (example := next(doubtful, None)):
+        is_open = separator == ";" and not votes
+        if separator == self.decimal:  # "3,4" may be a list, unless its column has points too.
+            with_commas = {column for text, column in columns.items() if "," in text}
+            is_open = not any("." in text for text in columns if columns[text] in with_commas)
+        doubtful = (text for text in columns if "." in text and len(_marks(text)) == 2)
+        if is_open and (example := next(doubtful, None)):
             raise _doubt(example, "point")
 
     def parse(self, text: str, column: str = "") -> int | float | None:

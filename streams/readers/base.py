@@ -39,7 +39,7 @@ class Request:
     ignore: tuple[str, ...] = ()
     labelled: bool = True
     task: Task | None = None
-    types: Mapping[str, Kind] = field(default_factory=dict)
+    types: Mapping[str, Kind | None] = field(default_factory=dict)
     categorical: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
     skip_bad_rows: bool = False

@@ -24,7 +24,7 @@ _PADDING = ",; \t"  # What spreadsheets and their converters leave at the end of
 class Delimited(Reader):
     """Arrow parses each regular block; the others are taken apart line by line."""
 
-    is_typed = _has_long_cell = False
+    is_typed = False
 
     def __init__(self, text: Text, request: Request, names: Sequence[str] = ()) -> None:
         """`names` are for a file that has no header and that many columns."""
@@ -47,9 +47,11 @@ class Delimited(Reader):
         self._is_last_unnamed = bool(layout.header and not given[width - 1].strip(_PADDING))
         self._first_cells, self._places = cells[0], slice(first, width)
         self.sample = dict(zip(self.columns, cells[self._places], strict=True))
+        self._said: set[str] = set()
         self.numbers = Numbers(request.decimal)
         try:
-            self.numbers.settle((c for _, row in layout.sample for c in row), layout.separator)
+            if not request.decimal:
+                self.numbers.settle((row for _, row in layout.sample), layout.separator)
         except StreamError as doubt:
             raise StreamError(f"{self.name}: {doubt.cause}", doubt.option) from None
 
@@ -102,11 +104,20 @@ class Delimited(Reader):
                 problems[line] = ValueError(f"expected {width} fields, found {len(row)}")
             else:
                 rows[line] = row[:width]
-                if not self._has_long_cell and "\n" in "".join(row):  # It may hide rows.
-                    self._has_long_cell = True
-                    self.remarks.append(f"a quoted cell runs on from line {line}, as others may")
+                if "\n" in "".join(row):  # It may hide rows.
+                    self._say_once("a quoted cell runs on from line {}, as others may", line)
+        # Spreadsheets pad a table's end with such rows, but within it they may be data.
+        data = block.data.rstrip(b'",;|\t\n') if block.is_last else block.data
+        if empty := re.search(rb'(?m)^(?:""|[,;|\t])++\n', data):
+            line = block.first_line + data.count(b"\n", 0, empty.start())
+            self._say_once("line {} has no values and is left out, as others may be", line)
         cells = zip(*rows.values(), strict=True) if rows else [()] * width
         return [pa.array(column, pa.string()) for column in cells], list(rows)
+
+    def _say_once(self, remark: str, line: int) -> None:
+        if remark not in self._said:
+            self._said.add(remark)
+            self.remarks.append(remark.format(line))
 
     def _split_regular(self, block: Block) -> list[pa.Array] | None:
         separator, data = self.layout.separator, block.data

@@ -26,6 +26,7 @@ class Sheet(Text):
         from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
         super().__init__(path)
+        has_merges = self.suffix != ".ods"  # calamine finds them only in Excel's formats.
         try:
             with path.open("rb") as file, CalamineWorkbook.from_filelike(file) as book:
                 shown = [
@@ -34,16 +35,29 @@ class Sheet(Text):
                 if name is not None and name not in book.sheet_names:
                     raise StreamError(f"{path} has no sheet {name!r}, only: {', '.join(shown)}")
                 titles = [name] if name else shown
-                sheets = [book.get_sheet_by_name(t, load_merged_cells=False) for t in titles]
+                sheets = [book.get_sheet_by_name(t, load_merged_cells=has_merges) for t in titles]
         except (OSError, CalamineError) as error:
             raise StreamError(f"cannot read {path} as a workbook: {error}") from None
         most = max(sheet.height * sheet.width for sheet in sheets)
         self._sheet = next(s for s in sheets if _COVER * s.height * s.width >= most)
+        self._merges = self._sheet.merged_cell_ranges if has_merges else []
         if name is None and len(shown) > 1:
             self.remarks = [f"only {self._sheet.name!r} is read of the sheets {', '.join(shown)}"]
 
+    def _rows(self) -> Iterator[list[Any]]:
+        """A cell that is merged with those below it gives them its value."""
+        below = {
+            (row, left)
+            for (top, left), (bottom, _) in self._merges
+            for row in range(top + 1, bottom + 1)
+        }
+        first, above = (self._sheet.start or (0, 0))[1], list[Any]()
+        for number, row in enumerate(self._sheet.iter_rows() if self._sheet.height else ()):
+            above = [above[i] if (number, first + i) in below else v for i, v in enumerate(row)]
+            yield above
+
     def _pieces(self) -> Iterator[tuple[bytes, bool]]:
-        rows = self._sheet.iter_rows() if self._sheet.height else iter(())
+        rows = self._rows()
         some = list(islice(rows, _ROWS_AT_ONCE))
         while some:
             csv.writer(lines := io.StringIO()).writerows(map(_cell, row) for row in some)

@@ -6,9 +6,11 @@ from datetime import UTC, date, datetime
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import onmoe
+from onmoe.cli.reading.opening import open_source
 
 
 def test_a_run_says_how_it_read_each_column(cli, write):
@@ -117,3 +119,20 @@ def test_a_model_of_the_first_release_keeps_its_place(cli, name, lines, x, y):
     for place in 1, 2:
         assert cli(f"run {name} --json --resume m --save m").json["resumed_at"] == place
     assert onmoe.load("m").classes == [y, type(y)(2)]
+
+
+def test_the_clock_may_be_an_index_or_eight_digits(cli, shops):
+    frame = pd.DataFrame(shops(days=40, n=1))
+    frame.to_csv("plain.csv", index=False)
+    frame.set_index("day").to_parquet("index.parquet")
+    frame.assign(day=frame.day.str.replace("-", "").astype(int)).to_parquet("digits.parquet")
+    errors = {
+        cli(f"run {name} --json --seed 1 --time day --delay 2d").json["rmse"]
+        for name in ("plain.csv", "index.parquet", "digits.parquet")
+    }
+    assert len(errors) == 1
+
+
+def test_series_may_be_named_in_an_index(shops):
+    pd.DataFrame(shops(days=2)).set_index(["shop", "day"]).to_parquet("d.parquet")
+    assert open_source("d.parquet", None, None, "day", ["shop"]).columns == ["shop", "day"]

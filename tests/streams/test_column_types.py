@@ -155,3 +155,10 @@ def test_every_format_gives_the_same_rows_and_batches(tmp_path, seed):
                 {k: meaning(v) for k, v in x.items() if v is not None} for x in found
             ] == expected
         assert " ".join(stream.types.values()) == "number number text text number time time"
+
+
+def test_a_date_in_eight_digits_is_read_on_request_in_any_format(tmp_path):
+    frame = pd.DataFrame({"day": [20240131, 20240201], "y": 0.5})
+    for path in write_every_format(frame, tmp_path):
+        days = [x["day"] for x, _ in streams.read(path, types={"day": "time"})]
+        assert days == [date(2024, 1, 31), date(2024, 2, 1)], path

@@ -138,6 +138,7 @@ def test_parquet_follows_the_pandas_metadata(tmp_path):
     assert (stream.categorical, stream.dropped) == (["shop"], ("id",))
     assert [y for _, y in streams.read(path, "id")] == [7.5, 9]
     assert streams.read(path, types={"id": "number"}).columns == ["shop", "id"]
+    assert streams.read(path, types={"ID": None}).types == {"shop": "text", "id": "number"}
 
 
 @pytest.mark.parametrize("unit", ["Y", "Q", "M", "W", "D", "h", "min"])
@@ -196,6 +197,12 @@ def test_a_workbook(tmp_path):
     path.write_bytes(path.read_bytes()[:-200])
     with pytest.raises(StreamError, match="as a workbook"):
         streams.read(path)
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(tmp_path):
+    frame = pd.DataFrame({"shop": ["n", "n", "n", "s"], "day": [1, 2, 3, 1], "y": 0.5})
+    frame.set_index(["shop", "day"]).to_excel(path := tmp_path / "a.xlsx", startrow=2, startcol=1)
+    assert [x["shop"] for x, _ in streams.read(path)] == ["n", "n", "n", "s"]
 
 
 def test_delve_takes_the_task_from_its_specification(tmp_path):

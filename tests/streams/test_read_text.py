@@ -360,3 +360,52 @@ def test_damaged_files_raise_only_stream_errors(tmp_path, seed):
                 assert len(X) == len(y) > 0
         except StreamError as error:
             assert name in str(error) and "\n" not in str(error)
+
+
+def test_a_quoted_list_does_not_make_thousands_of_decimals(read):
+    content = 'tags,x,y\n"1,2",5.126,u\n"3,4",4.868,v\n'
+    with pytest.raises(StreamError, match=r"'5.126' may have a decimal point.*set decimal"):
+        read(content)
+    assert [x["x"] for x, _ in read(content, decimal=".")] == [5.126, 4.868]
+    assert [x["x"] for x, _ in read(content.replace("3,4", "1.003,4"))] == [5126, 4868]
+
+
+@pytest.mark.parametrize("content", ["a,b\n1,2\n,\n3,4\n", "a;b\n1;2\n;\n3;4\n", 'a\n1\n""\n3\n'])
+def test_a_row_without_values_is_not_lost_silently(read, content):
+    stream = read(content, labelled=False)
+    assert [x["a"] for x, _ in stream] == [1, 3]
+    (remark,) = stream.remarks
+    assert "line 3 has no values" in remark
+
+
+def test_padding_below_a_table_needs_no_remark(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN + ",,,\n,,,\n", encoding="utf-8")
+    stream = streams.read(tmp_path / "a.csv")
+    assert (list(stream), stream.remarks) == (ROWS, [])
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "second", "differing"),
+    [
+        ("csv", "a,id,y\n1,7,u\n", "b,y\n2,v\n", "['a', 'b']"),
+        ("csv", "a,id,y\n1,7,u\n", "Y,A\nv,2\n", None),
+        ("csv", "1,2\n3,4\n", "1,2,3\n4,5,6\n", "['x3']"),
+        ("jsonl", '{"a": 1, "y": 1}', '{"b": 1, "y": 1}', None),
+    ],
+)
+def test_a_later_table_with_other_columns_is_remarked_on(tmp_path, name, first, second, differing):
+    (tmp_path / f"1.{name}").write_text(first)
+    (tmp_path / f"2.{name}").write_text(second)
+    list(stream := streams.read(tmp_path / "*", ignore=["id"]))
+    assert [remark.rpartition(": ")[2] for remark in stream.remarks] == [differing] * bool(
+        differing
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "advice"),
+    [("a.tar.gz", "unpack it"), ("a.feather", "as Parquet"), ("a.names", "the data file")],
+)
+def test_other_kinds_of_file_are_not_blamed_on_their_encoding(read, name, advice):
+    with pytest.raises(StreamError, match=advice):
+        read(b"\xff\xfe\0", name)

@@ -14,8 +14,6 @@ from onmoe.runtime.position import OLD_TIMES
 from streams import Stream
 from streams.readers.base import find
 
-_COMPACT_DATES = range(1900_01_01, 2100_01_01)
-
 
 def is_live(source: str) -> bool:
     """Whether it is a pipe or the like, told without opening it."""
@@ -29,12 +27,15 @@ def open_source(
     target: str | None,
     model: Estimator | None,
     time: str | None = None,
+    series: Iterable[str] | None = None,
     **reading: Any,
 ) -> Stream:
-    """`time` is a new model's clock, and `reading` holds more arguments for `streams.read`."""
+    """`time` and `series` are a new model's, and `reading` holds more for `streams.read`."""
     notes = notes_of(model)
     target = target or notes.get("target")
-    types = {**getattr(model, "columns", {}), **notes.get("types", {})}
+    # They may be in a table's index, which is read only on request.
+    keys = [name for names in series or () for name in names.split(",")] + [time] * bool(time)
+    types = dict.fromkeys(keys) | getattr(model, "columns", {}) | notes.get("types", {})
     types |= dict.fromkeys(notes.get("categorical", ()), "text")
     if target and (kind := _label_kind(getattr(model, "classes", []))):
         types[target] = kind
@@ -48,15 +49,13 @@ def open_source(
         return read(types=types | _as_first_released(stream, notes["columns"], read))
     if (clock := time and find(time, stream.columns)) and stream.types.get(clock) == "number":
         first = next(rows.ahead(stream), None)
-        if first and all(
-            value in _COMPACT_DATES for value in map(_whole, first[:200].column(clock))
-        ):
+        if first and all(map(_is_compact_date, first[:200].column(clock))):
             return read(types=types | {clock: "time"})
     return stream
 
 
-def _whole(value: Any) -> int:
-    return int(value) if isinstance(value, int | float) else 0
+def _is_compact_date(value: Any) -> bool:
+    return isinstance(value, int | float) and 1900_01_01 <= value < 2100_01_01
 
 
 def check_present(stream: Stream, named: Iterable[tuple[str, str | None]]) -> None:
