@@ -22,7 +22,7 @@ from onmoe.core.batch import (
     WORD,
 )
 from onmoe.errors import LimitError
-from onmoe.inputs import dicts, spelling, values
+from onmoe.inputs import dicts, values
 from onmoe.inputs.sparse import SparseRow
 from onmoe.jit.handle import Table
 
@@ -138,9 +138,6 @@ class Reader:
 
     def text_cells(self, text: str) -> bytes:
         """The cells of a string, without their key; none if it spells a time."""
-        # Most new IDs are plain words, which need no search for a number, a time or words.
-        if spelling.is_plain_word(text) and text not in values.TRUTHS:
-            return _remember(self.texts, text, _pack(0, values.category(text), CATEGORY))
         readings = self._readings(text)
         return self._pack_text(text, readings) if isinstance(readings, list) else b""
 
@@ -150,12 +147,18 @@ class Reader:
         return values.of_text(text)
 
     def _pack_text(self, text: str, readings: list[values.Reading]) -> bytes:
-        cells, known = [_pack(0, *reading) for reading in readings], self._words
-        for word in () if self.strings_are_names else values.words_in(text):
-            cells.append(
-                known.get(word) or _remember(known, word, _pack(0, values.word(word), WORD))
-            )
-        return _remember(self.texts, text, b"".join(cells))
+        cells = b""
+        for value, kind in readings:
+            cells += _pack(0, value, kind)
+        if not self.strings_are_names and (words := values.words_in(text)):
+            cells += self._word_cells(words)
+        return _remember(self.texts, text, cells)
+
+    def _word_cells(self, words: list[str]) -> bytes:
+        known = self._words
+        return b"".join(
+            [known.get(w) or _remember(known, w, _pack(0, values.word(w), WORD)) for w in words]
+        )
 
     def _under(self, name: Hashable, keyless: bytes) -> bytes:
         key = self.key(name, "text")

@@ -1,6 +1,6 @@
 """The number or the time that a string spells, where that takes no option and no context.
 
-Both functions are asked about every distinct string, so they turn words and IDs away first.
+These functions are asked about every distinct string, so they turn words and IDs away first.
 """
 
 import functools
@@ -76,8 +76,14 @@ _COULD_BE_TIME = re.compile(
     rf"|(?:{_MONTH_STARTS})[a-z]{{0,6}}+[-/., ]+\d)",
     re.I | re.A,
 ).match
-#: Neither a number nor a time, as most IDs are not.
-is_plain_word = re.compile(r"[A-Za-z_]++\d*+").fullmatch
+_IS_PLAIN_WORD = re.compile(r"[A-Za-z_]++\d*+").fullmatch  # As most IDs are.
+
+
+def meaning(text: str) -> int | float | date | time | None:
+    """The number that the text spells, or else the time."""
+    if _IS_PLAIN_WORD(text):
+        return None
+    return time_in(text) if (number := number_in(text)) is None else number
 
 
 def number_in(text: str) -> int | float | None:
@@ -101,7 +107,7 @@ def time_in(text: str) -> date | datetime | time | None:
     """
     if not _SHORTEST_TIME <= len(text) <= _LONGEST_TIME:
         return None
-    if is_plain_word(text) or text.isdigit() or not _COULD_BE_TIME(text):
+    if text.isdigit() or not _COULD_BE_TIME(text):
         return None
     if found := _ISO(text):
         try:

@@ -30,11 +30,12 @@ Moment = datetime.date | datetime.time
 CALENDAR_PARTS = "hour", "weekday", "season"
 EXACT = 1 << 53  # whole numbers from here on lose digits as floats
 _EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
-TRUTHS = {"True": True, "False": False}  # as Dask and pandas spell bools among strings
+_TRUTHS = {"True": True, "False": False}  # as Dask and pandas spell bools among strings
 _WORDS = re.compile(r"\w+").findall
 _HAS_SPACE = re.compile(r"\S\s+\S").search
 _IS_COUNT = re.compile(r"0|[1-9][0-9]{0,17}").fullmatch
 _GOLDEN = 0x9E3779B97F4A7C15
+_HASHERS = {size: blake2b(digest_size=size) for size in (6, 8)}  # quicker to copy than to make
 _IS_CODE = re.compile(r"0\d+").fullmatch
 
 
@@ -65,8 +66,9 @@ def _spelled(name: Any) -> str:
 
 
 def _digest(text: str, size: int) -> int:
-    digest = blake2b(text.encode(errors="surrogatepass"), digest_size=size).digest()
-    return int.from_bytes(digest, "little")
+    hasher = _HASHERS[size].copy()
+    hasher.update(text.encode("utf-8", "surrogatepass"))
+    return int.from_bytes(hasher.digest(), "little")
 
 
 def column_key(name: Hashable) -> int:
@@ -114,15 +116,16 @@ def of_text(text: str) -> list[Reading] | Moment:
 
     The usual spelling of a number means just that number. Any other keeps its identity too.
     """
-    number = TRUTHS.get(text) if text in TRUTHS else spelling.number_in(text)
-    if number is None:
-        moment = spelling.time_in(text)
-        return [(category(text), CATEGORY)] if moment is None else moment
+    meant = _TRUTHS[text] if text in _TRUTHS else spelling.meaning(text)
+    if meant is None:
+        return [(category(text), CATEGORY)]
+    if isinstance(meant, Moment):
+        return meant
     if _IS_CODE(text):
-        return [(float(number), NUMBER), (category(text), CATEGORY)]
-    if repr(number) == text:
-        return of_number(number)
-    return [(float(number), NUMBER), (category(text), SPELLING)]
+        return [(float(meant), NUMBER), (category(text), CATEGORY)]
+    if repr(meant) == text:
+        return of_number(meant)
+    return [(float(meant), NUMBER), (category(text), SPELLING)]
 
 
 def of_number(number: Any) -> list[Reading]:
@@ -182,9 +185,8 @@ def titled(x: Mapping[Hashable, Any]) -> dict[str, float]:
     found: dict[str, float] = {}
     for name, given in x.items():
         value = scalar(name, given)
-        if isinstance(value, str):
-            number = spelling.number_in(value)
-            value = (spelling.time_in(value) or value) if number is None else number
+        if isinstance(value, str) and (meant := spelling.meaning(value)) is not None:
+            value = meant
         if isinstance(value, datetime.date | datetime.time):
             parts = calendar_parts(value)
             found |= {
@@ -207,9 +209,8 @@ def calendar_parts(moment: Moment) -> tuple[float, ...]:
 def instant(name: str, value: Any) -> float:
     """Seconds since 1970 in UTC. A number is taken for that already; NaN if it is missing."""
     value = scalar(name, value)
-    if isinstance(value, str):
-        spelled = spelling.number_in(value)
-        value = (spelling.time_in(value) or value) if spelled is None else spelled
+    if isinstance(value, str) and (meant := spelling.meaning(value)) is not None:
+        value = meant
     if isinstance(value, datetime.date):
         wall_clock, offset = microseconds(value)
         return (wall_clock - offset) / 1e6
