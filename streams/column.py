@@ -13,10 +13,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from onmoe.inputs.spelling import number_in, time_in
+from onmoe.inputs.spelling import EXACT, number_in, time_in
 from streams.cells.dates import Dates, dotted_clock, readings
 from streams.cells.looks import BLANKS, BOOLS, MISSING_WORDS, PADDED, look, tidy
-from streams.readers.arrays import EXACT_INTEGERS, cast, converted, spelled, to_list
+from streams.readers.arrays import cast, converted, spelled, to_list
 from streams.readers.base import SAMPLE_ROWS, Chunk, Kind, Reader
 
 _INFINITE = re.compile(r"[+-]?inf(inity)?")
@@ -100,31 +100,27 @@ class Column:
             raise ValueError("the number is infinite")
         if self._is_forced and self.kind == "text":
             return spelled(value)
-        return float(value) if abs(value) < EXACT_INTEGERS else value
+        return float(value) if abs(value) < EXACT else value
 
     def _parsed(self, cell: str, reader: Reader) -> Any:
         cell.encode()  # Refuses half of a surrogate pair, which JSON can spell.
-        text, is_typed = tidy(cell), reader.is_typed
+        text, kind, is_typed = tidy(cell), self.kind, reader.is_typed
         lowered = text.lower()
         if text in self._missing or (text in BLANKS and not is_typed):
             return None
-        if lowered in MISSING_WORDS and (self.kind == "time" or not (is_typed or self._is_text)):
+        if lowered in MISSING_WORDS and (kind == "time" or not (is_typed or kind == "text")):
             return None
         if self._may_be_padded and PADDED.fullmatch(text):
             self.kind = self.kind if self._is_label else "text"
             return cell if is_typed else text
         value: Any = None
-        if self.kind == "time":
+        if kind == "time":
             dashed = _COMPACT_DATE.sub(r"\1-\2-\3", text) if self._is_forced else text
             value = (self._has_dotted_clocks and dotted_clock(text)) or self._dates.parse(dashed)
-        elif self.kind == "number" and (self._is_forced or not is_typed):
+        elif kind == "number" and (self._is_forced or not is_typed):
             value = float(text) if _INFINITE.fullmatch(lowered) else BOOLS.get(lowered)
             value = reader.numbers.parse(text, self.name) if value is None else value
         return value if value is not None else cell if is_typed else text
-
-    @property
-    def _is_text(self) -> bool:
-        return self.kind == "text"
 
     def read(self, cells: pa.Array, reader: Reader, chunk: Chunk) -> pa.Array:
         """The values of many cells: by Arrow where it gives the same, else one by one."""
@@ -132,7 +128,7 @@ class Column:
             self.observe(cells.drop_null()[:SAMPLE_ROWS].to_pylist(), reader)
         if cells.type != pa.string():
             values = self._checked(cells)
-        elif self._is_text:
+        elif self.kind == "text":
             values = self._texts(cells, reader)
         elif self.kind == "time":
             values = self._times(cells)
@@ -151,6 +147,8 @@ class Column:
 
     def _times(self, cells: pa.Array) -> pa.Array | None:
         cells = _without(cells, self._missing)
+        if pc.starts_with(cells, "0000").true_count:  # Arrow has a year 0, but Python has none.
+            return None
         if (pc.min(pc.binary_length(cells)).as_py() or 0) <= len("2024-01-31"):
             return cast(cells, pa.date32())
         if (moments := cast(cells, pa.timestamp("us"), pa.timestamp("us", "UTC"))) is None:
@@ -171,7 +169,7 @@ class Column:
             return None
         if self._may_be_padded and pc.match_substring_regex(texts, r"^0\d+$").true_count:
             return None
-        if (abs(numbers.to_numpy(zero_copy_only=False)) >= EXACT_INTEGERS).any():
+        if (abs(numbers.to_numpy(zero_copy_only=False)) >= EXACT).any():
             is_digits = pc.all(pc.ascii_is_decimal(pc.utf8_ltrim(texts, "-"))).as_py()
             numbers = cast(texts, pa.int64(), pa.uint64()) if is_digits else None
         return None if numbers is None else self._checked(numbers)
@@ -186,14 +184,14 @@ class Column:
         is_missing = np.isnan(numbers)
         for code in self.missing_numbers:
             is_missing |= numbers == code
-        if pa.types.is_integer(cells.type) and (abs(numbers) >= EXACT_INTEGERS).any():
+        if pa.types.is_integer(cells.type) and (abs(numbers) >= EXACT).any():
             return pc.if_else(is_missing, None, cells)
         return pa.array(numbers, mask=is_missing if is_missing.any() else None)
 
     def to_list(self, values: pa.Array) -> list[Any]:
         """What `read` gave, with the numbers and times that an array could hold only as text."""
         found = to_list(values)
-        if values.type != pa.string() or self._is_text:
+        if values.type != pa.string() or self.kind == "text":
             return found
         restored = {text: self._restored(text) for text in set(found) if text}
         return [restored.get(text, text) for text in found]
@@ -202,7 +200,7 @@ class Column:
         value = time_in(text) if self.kind == "time" else number_in(text)
         if value is None or PADDED.fullmatch(text):
             return text
-        return float(value) if type(value) is int and abs(value) < EXACT_INTEGERS else value
+        return float(value) if type(value) is int and abs(value) < EXACT else value
 
 
 def _without(cells: pa.Array, missing: Sequence[str]) -> pa.Array:

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, get_args
 
 import numpy as np
 from river.datasets import base, synth
 
-Task = Literal["classification", "regression"]
+from streams.readers.base import Task
 
 CONCEPTS = 4
 LABEL_NOISE = 0.05
@@ -148,7 +148,7 @@ def new_classes(rows: int = 20_000, seed: int = 0) -> Scenario:
     return _gaussian_classes(present / present.sum(axis=1, keepdims=True), rows, seed, spread=1.0)
 
 
-_TASKS: tuple[Task, ...] = ("classification", "regression")
+_TASKS: tuple[Task, ...] = get_args(Task)
 _FOR_BOTH_TASKS: tuple[Callable[..., Scenario], ...] = (
     abrupt,
     gradual,

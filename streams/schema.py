@@ -1,6 +1,5 @@
 """The columns of a source, which turn its chunks into features and labels."""
 
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -9,7 +8,7 @@ from onmoe.inputs.sparse import SparseRow
 from streams.cells.dates import Dates
 from streams.column import Column
 from streams.errors import in_column
-from streams.readers.base import Chunk, Kind, Reader, Request, Row, Task, folded
+from streams.readers.base import Chunk, Reader, Request, Row, Task, folded
 
 Labels: TypeAlias = pa.Array | list[Any]  # A list holds labels of several types.
 _MOST_COLUMNS = 100_000  # JSON may bring a new key in every row.
@@ -36,9 +35,6 @@ class Schema(dict[str, Column]):
             column.declare(kind, is_forced=bool(forced))
         column.observe(self._first.sample.get(name, ()), self._first)
         return self.setdefault(name, column) if len(self) < _MOST_COLUMNS else column
-
-    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        return {name: kind for name in names if (kind := self[name].kind)}
 
     def read(self, chunk: Chunk, reader: Reader, request: Request) -> tuple[Any, Labels]:
         """The chunk's features, as a table or as dicts, and its labels."""

@@ -13,10 +13,10 @@ from typing import Any, TypeAlias
 import numpy as np
 import pyarrow as pa
 
-from onmoe.inputs.spelling import number_in
+from onmoe.inputs.spelling import EXACT, number_in
 from streams.cells.dates import Dates
 from streams.errors import BadRow, StreamError, brief
-from streams.readers.arrays import EXACT_INTEGERS, to_list
+from streams.readers.arrays import to_list
 from streams.readers.base import Chunk, Kind, Reader, Request, Row, find, folded
 from streams.schema import Labels, Schema
 
@@ -94,7 +94,7 @@ class Stream:
     @property
     def types(self) -> dict[str, Kind]:
         """How each feature is read: as "number", "text" or "time", once it has had a value."""
-        return self._schema.kinds(self.columns)
+        return {name: kind for name in self.columns if (kind := self._schema[name].kind)}
 
     def __iter__(self) -> Iterator[tuple[Row, Any]]:
         for X, y in self.batches():
@@ -226,7 +226,7 @@ def _label_runs(labels: Labels) -> Iterator[pa.Array]:
     for label in labels:
         if isinstance(label, np.generic):
             label = label.item()
-        if type(label) is int and abs(label) < EXACT_INTEGERS:
+        if type(label) is int and abs(label) < EXACT:
             label = float(label)
         elif type(label) is int and abs(label) >= 2**63:
             label = str(label)

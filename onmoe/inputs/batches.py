@@ -17,7 +17,7 @@ import numpy as np
 from onmoe.core.batch import CALENDAR, CELL, INSTANT, LISTED, NUMBER, WALL_CLOCK
 from onmoe.inputs import frames
 from onmoe.inputs.reader import SPARSE_CELL, DictBuffer, Reader, check_width
-from onmoe.inputs.values import EXACT
+from onmoe.inputs.spelling import EXACT
 
 CHUNK_VALUES = 1 << 17
 DENSE_COLUMNS = 256  # a sparse matrix with no more is read as a dense one

@@ -12,7 +12,7 @@ from numba import types
 from onmoe.core import calendar
 from onmoe.core.batch import CALENDAR, CELL, INSTANT, NUMBER, WALL_CLOCK
 from onmoe.core.parts import record
-from onmoe.inputs.values import EXACT
+from onmoe.inputs.spelling import EXACT
 from onmoe.jit import compiler, cpython, handle
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle

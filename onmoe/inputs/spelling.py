@@ -28,6 +28,7 @@ ZONES = {
     for name in names.split()
 }
 
+EXACT = 1 << 53  # Whole numbers from here on lose digits as floats.
 _LONGEST_NUMBER = 308  # Characters; a whole number of this length still fits a float.
 _NUMBER = re.compile(r"[+-]?(?:(\d++)|(?:\d++\.?\d*+|\.\d++)(?:[eE][+-]?\d++)?)", re.A).fullmatch
 

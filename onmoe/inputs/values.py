@@ -28,7 +28,6 @@ Reading = tuple[float, int]  # a cell's value and kind
 Moment = datetime.date | datetime.time
 
 CALENDAR_PARTS = "hour", "weekday", "season"
-EXACT = 1 << 53  # whole numbers from here on lose digits as floats
 _EPOCH, _MICROSECOND = datetime.datetime(1970, 1, 1), datetime.timedelta(microseconds=1)
 _TRUTHS = {"True": True, "False": False}  # as Dask and pandas spell bools among strings
 _WORDS = re.compile(r"\w+").findall
@@ -130,7 +129,7 @@ def of_text(text: str) -> list[Reading] | Moment:
 
 def of_number(number: Any) -> list[Reading]:
     """A whole number too long for a float keeps its digits as its spelling."""
-    if abs(number) < EXACT or isinstance(number, float) or number != int(number):
+    if abs(number) < spelling.EXACT or isinstance(number, float) or number != int(number):
         return [(float(number), NUMBER)]
     return [(float(number), NUMBER), (category(str(int(number))), SPELLING)]
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from datetime import date, datetime
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -144,7 +145,7 @@ def _attribute(line: str) -> _Attribute:
     if braced := _BRACED.match(declared):
         listed = (_BETWEEN_COMMAS if "," in braced[1] else _TOKEN).findall(braced[1].strip())
         values = [_unquote(value.strip()) for value in listed]
-        return _Attribute(name, "text", _one_of(set(values)), next(iter(values), None))
+        return _Attribute(name, "text", partial(_one_of, set(values)), next(iter(values), None))
     kind, *rest = declared.split(None, 1)
     if kind.lower().startswith(("numeric", "real", "integer")):
         return _Attribute(name, "number", _number, 0.0)
@@ -163,13 +164,10 @@ def _number(text: str) -> float:
         raise ValueError(f"{brief(text)} is not a number") from None
 
 
-def _one_of(values: set[str]) -> Callable[[str], str]:
-    def parse(text: str) -> str:
-        if text not in values:
-            raise ValueError(f"{brief(text)} is not among the declared values")
-        return text
-
-    return parse
+def _one_of(values: set[str], text: str) -> str:
+    if text not in values:
+        raise ValueError(f"{brief(text)} is not among the declared values")
+    return text
 
 
 def _date_reader(java_pattern: str) -> Callable[[str], date]:

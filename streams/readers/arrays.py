@@ -7,11 +7,10 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import csv
 
+from onmoe.inputs.spelling import EXACT
 from streams.errors import in_column
 from streams.readers.base import Chunk
 from streams.readers.text import Block
-
-EXACT_INTEGERS = 2**53  # Floats keep apart all whole numbers below this.
 
 
 def split_regular(block: Block, width: int, separator: str) -> list[pa.Array] | None:
@@ -78,7 +77,7 @@ def spelled(value: Any) -> str:
     """The canonical spelling of a value."""
     if isinstance(value, date | time):
         return value.isoformat()
-    is_whole = isinstance(value, bool | float) and value % 1 == 0 and abs(value) < EXACT_INTEGERS
+    is_whole = isinstance(value, bool | float) and value % 1 == 0 and abs(value) < EXACT
     return str(int(value) if is_whole else value)
 
 

@@ -162,3 +162,8 @@ def test_a_date_in_eight_digits_is_read_on_request_in_any_format(tmp_path):
     for path in write_every_format(frame, tmp_path):
         days = [x["day"] for x, _ in streams.read(path, types={"day": "time"})]
         assert days == [date(2024, 1, 31), date(2024, 2, 1)], path
+
+
+def test_the_year_zero_is_text(column):
+    kind, values = column(*["2015-01-02"] * 200, "0000-01-01")
+    assert (kind, values[-2:]) == ("time", [date(2015, 1, 2), "0000-01-01"])

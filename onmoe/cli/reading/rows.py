@@ -46,7 +46,7 @@ def named_as(known: Sequence[str], stream: Stream) -> Iterator[Batch]:
     for X, y in stream.batches():
         # Rows that come as dicts may be sparse, so only a table shows what the source lacks.
         if not isinstance(X, list):
-            names = ", ".join(missing[:10]) + ", ..." * (len(missing) > 10)
+            names = remarks.listed(missing)
             if missing and len(missing) == len(known):
                 raise ValueError(f"{stream.name} has none of the model's columns: {names}")
             if missing:
