@@ -33,7 +33,8 @@ class Numbers:
         """Take the decimal mark from the numbers that can be read in only one way."""
         marked = {c: i for row in rows for i, c in enumerate(row) if "." in c or "," in c}
         dressed = ((_dressed(cell), column) for cell, column in islice(marked.items(), 2000))
-        columns = {found["digits"]: column for found, column in dressed if found}
+        # Three points make an address such as 192.168.100.200 more often than a number.
+        columns = {n["digits"]: column for n, column in dressed if n and n[0].count(".") != 3}
         votes = Counter(marks[0] for marks in map(_marks, columns) if len(marks) == 1)
         if votes or separator == ",":
             self.decimal = "," if votes[","] > votes["."] else "."
@@ -55,9 +56,9 @@ class Numbers:
         unit = (found["money"] or found["unit"] or "").strip()
         if unit and self._units.setdefault(column, unit) != unit:
             return None  # 500 g among kilograms is not 500.
-        if self.decimal is None and len(marks) == 2 and "," in found["digits"]:
-            raise _doubt(text, "comma")
-        if self.decimal is None and marks == [","]:
+        if self.decimal is None and "," in found["digits"] and "," in marks:
+            if "." in marks:
+                raise _doubt(text, "comma")
             self.decimal = ","
         mark = self.decimal if self.decimal in marks else marks[0]
         digits = re.sub(rf"[^\d{mark}]", "", found["digits"]).replace(",", ".")

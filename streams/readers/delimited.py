@@ -35,6 +35,7 @@ class Delimited(Reader):
             raise StreamError(f"{self.name} has no rows")
         self.text, self.layout, self.remarks = text, layout, [*text.remarks, *layout.remarks]
         given = layout.header or (names if len(names) == layout.width else [""] * layout.width)
+        given = given if any(given) else _without_label(request, layout.width) or given
         cells = [[row[i] for _, row in layout.sample if i < len(row)] for i in range(layout.width)]
         used = ["".join([name, *c]).strip(_PADDING) for name, c in zip(given, cells, strict=True)]
         width = layout.width
@@ -138,3 +139,10 @@ class Delimited(Reader):
             if not pc.is_in(pc.utf8_trim_whitespace(column), fillers).true_count:
                 return columns
         return None
+
+
+def _without_label(request: Request, width: int) -> list[str] | None:
+    """The names of a headerless table that is as a model knows it, less its label's column."""
+    names = [f"x{i}" for i in range(1, width + 2) if f"x{i}" != request.target]
+    is_known = len(names) == width and {*names} <= {*request.types, *request.ignore}
+    return names if is_known and not request.labelled else None

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from streams.cells.looks import is_word, look, tidy
 from streams.readers.base import SAMPLE_ROWS, TARGET_NAMES, Request, find, folded
-from streams.readers.records import SPACES, Record, records
+from streams.readers.records import MOST_LINES_IN_CELL, SPACES, Record, records
 from streams.readers.text import Block
 
 _SEPARATORS = "\t;|,"  # A tie goes to the first, since decimal commas also look regular.
@@ -42,10 +42,12 @@ def find_layout(
     head: Block, request: Request, usual: bool = True, separator: str | None = None
 ) -> Layout | None:
     """Find the table. `usual` says whether files of this kind tend to have a header."""
-    lines = head.data.split(b"\n", SAMPLE_ROWS)[:-1]
-    head = Block(b"\n".join([*lines, b""]), 1, len(lines))
+    head = _sample(head)
     if declared := re.match(rb'"?sep=([\t;|,])"?\n', head.data):
         separator, head = declared[1].decode(), head.after(1)
+    features = {folded(name) for name in request.types if name != request.target}
+    if not request.labelled and features == {folded(head.data.partition(b"\n")[0].decode())}:
+        separator = ","  # One column of text may be regular in any other mark.
     separator = separator or _separator(head)
     found = list(records(head, separator, {}))
     if not (rows := list(itertools.dropwhile(lambda r: _is_comment(r[1], found[-1][1]), found))):
@@ -67,6 +69,14 @@ def find_layout(
     remarks += ["each row's first field is taken for its name, and left out"] * has_row_names
     line += "".join(table[start]).count("\n")
     return Layout(separator, names, line, rows[start + 1 :], len(names), remarks, has_row_names)
+
+
+def _sample(head: Block) -> Block:
+    """The first lines, up to the end of a quoted cell that runs on from them."""
+    lines = head.data.split(b"\n", SAMPLE_ROWS + MOST_LINES_IN_CELL)[:-1]
+    quotes = enumerate(itertools.accumulate(line.count(b'"') for line in lines), 1)
+    lines = lines[: next((n for n, q in quotes if n >= SAMPLE_ROWS and q % 2 == 0), SAMPLE_ROWS)]
+    return Block(b"\n".join([*lines, b""]), 1, len(lines))
 
 
 def _has_row_names(table: list[list[str]], separator: str, head: Block) -> bool:
@@ -102,7 +112,8 @@ def _separator(head: Block) -> str:
         if not regular or (len(table[-1]) == 1 and 2 * len(split) <= len(table)):
             return 0
         splits_names = not any(cell.strip()[:1].isdigit() for cell in regular[0])
-        return len(regular) * (1.5 if splits_names else 1)
+        n_lines = sum(1 + "".join(cells).count("\n") for cells in regular)
+        return n_lines * (1.5 if splits_names else 1)
 
     scores = {separator: regularity(separator) for separator in _SEPARATORS}
     if max(scores.values()):

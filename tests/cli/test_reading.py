@@ -136,3 +136,18 @@ def test_the_clock_may_be_an_index_or_eight_digits(cli, shops):
 def test_series_may_be_named_in_an_index(shops):
     pd.DataFrame(shops(days=2)).set_index(["shop", "day"]).to_parquet("d.parquet")
     assert open_source("d.parquet", None, None, "day", ["shop"]).columns == ["shop", "day"]
+
+
+def test_a_lone_column_of_text_is_not_split(cli, write):
+    cli("run --save m", write("d.csv", [{"review": "so good", "y": y} for y in "uv"]))
+    for texts in ["good; cheap", "bad; late"], ["10 of 10", "2 of 10"]:
+        outcome = cli("predict m", write("e.csv", [{"review": text} for text in texts]))
+        assert (outcome.err, len(outcome.out.splitlines())) == ("", 3)
+
+
+def test_a_headerless_table_may_come_without_its_first_column_of_labels(cli, make):
+    frame = pd.DataFrame(make(100))[["y", "a", "b"]]
+    frame.to_csv("d.csv", header=False, index=False)
+    frame.drop(columns="y").to_csv("e.csv", header=False, index=False)
+    cli("run d.csv --target x1 --save m")
+    assert cli("predict m e.csv").out == cli("predict m d.csv").out

@@ -409,3 +409,24 @@ def test_a_later_table_with_other_columns_is_remarked_on(tmp_path, name, first, 
 def test_other_kinds_of_file_are_not_blamed_on_their_encoding(read, name, advice):
     with pytest.raises(StreamError, match=advice):
         read(b"\xff\xfe\0", name)
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        ["fine", "paid 1,2\n3,4 late", "ok, thanks"],
+        ["fine", "paid in 2023, or so\n5, at most", "ok"],
+        ["a | b\nc | d\ne | f"] * 9,
+        ["\n".join(["one, two, three"] * 250)] * 2,
+    ],
+    ids=["beside a quoted comma", "prose", "with bars", "longer than the sample"],
+)
+def test_text_of_several_lines_is_one_cell(tmp_path, texts):
+    with (path := tmp_path / "a.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([("n", "text", "y"), *((7, text, 1) for text in texts)])
+    assert list(streams.read(path)) == [({"n": 7, "text": text}, 1) for text in texts]
+
+
+def test_addresses_do_not_set_the_decimal_mark(read):
+    ((x, _),) = read("ip\tx\ty\n192.168.100.200\t1.304\tu\n")
+    assert x["x"] == 1.304
