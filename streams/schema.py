@@ -1,6 +1,5 @@
 """The columns of a source, which turn its chunks into features and labels."""
 
-from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import pyarrow as pa
@@ -9,7 +8,7 @@ from onmoe.inputs.sparse import SparseRow
 from streams.cells.dates import Dates
 from streams.column import Column
 from streams.errors import in_column
-from streams.readers.base import Chunk, Kind, Reader, Request, Row, Task, folded
+from streams.readers.base import Chunk, Reader, Request, Row, Task, folded
 
 Labels: TypeAlias = pa.Array | list[Any]  # A list holds labels of several types.
 _MOST_COLUMNS = 100_000  # JSON may bring a new key in every row.
@@ -26,9 +25,8 @@ class Schema(dict[str, Column]):
         self._forced: dict[str, Any] = {folded(name): kind for name, kind in forced.items()}
         self._spellings = {folded(name): name for name in first.names}
         # Other numbers in dicts are taken as they are, which is much quicker.
-        self._as_text = {
-            n for n in (*first.columns, *forced) if self._forced.get(folded(n)) == "text"
-        }
+        names = *first.columns, *forced
+        self._retyped = {n for n in names if self._forced.get(folded(n)) in ("text", "time")}
 
     def __missing__(self, name: str) -> Column:
         column = Column(name, self._dates, self._request.missing, name == self._request.target)
@@ -37,9 +35,6 @@ class Schema(dict[str, Column]):
             column.declare(kind, is_forced=bool(forced))
         column.observe(self._first.sample.get(name, ()), self._first)
         return self.setdefault(name, column) if len(self) < _MOST_COLUMNS else column
-
-    def kinds(self, names: Sequence[str]) -> dict[str, Kind]:
-        return {name: kind for name in names if (kind := self[name].kind)}
 
     def read(self, chunk: Chunk, reader: Reader, request: Request) -> tuple[Any, Labels]:
         """The chunk's features, as a table or as dicts, and its labels."""
@@ -66,11 +61,11 @@ class Schema(dict[str, Column]):
         return pa.table(columns) if columns else [{} for _ in chunk.lines], labels
 
     def _read_rows(self, rows: list[Row], chunk: Chunk, reader: Reader) -> None:
-        as_text, has_codes = self._as_text, bool(self._request.missing)
+        retyped, has_codes = self._retyped, bool(self._request.missing)
         for line, row in zip(chunk.lines, rows, strict=True):
             for name, cell in list(row.items()):
                 is_plain = type(cell) in (float, int) and -1e308 < cell < 1e308
-                if is_plain and not has_codes and name not in as_text:
+                if is_plain and not has_codes and name not in retyped:
                     continue
                 try:
                     row[name] = value = self[name].value(cell, reader)
