@@ -63,5 +63,7 @@ def predict_all(
             update(lines.numbers[-1], str)
         # Even without a good row, the file must not keep an earlier run's predictions.
         write(Lines([], pa.nulls(0), np.zeros(0, int)))
+    for remark in stream.remarks:
+        terminal.say(remark)
     if skipped := skipped + stream.skipped:
         terminal.say(f"bad rows skipped: {skipped:,}")

@@ -65,9 +65,8 @@ class Setup:
 
     def _open(self) -> Stream:
         run, more = self.run, self._reading.arguments | {"task": self._task}
-        return opening.open_source(
-            run.source, run.target, self.resumed, self._learning.time, **more
-        )
+        time, series = self._learning.time, self._learning.series
+        return opening.open_source(run.source, run.target, self.resumed, time, series, **more)
 
     def _check_columns(self) -> None:
         stream, learning = self.stream, self._learning

@@ -175,10 +175,20 @@ def try_candidates(m: Handle, target: float) -> int:
 
 
 @inlined
+def _is_numbering(m: Handle, candidate: Record) -> bool:
+    """Whether its values are whole and widely spread, as IDs are, and a key is free."""
+    slot = index.find(m.tracked, m.feature_index, candidate.key)
+    if slot < 0 or m.keys.count >= FREE_KEYS:
+        return False
+    return m.tracked[slot].first % 1 == 0 and m.tracked[slot].scale.variance > 100**2
+
+
+@inlined
 def _is_convincing(m: Handle, candidate: Record) -> bool:
     varied = candidate.values >= LEAST_VALUES
     on_clock = m.clock.column != 0
-    if on_clock and varied and candidate.kind == TEXT and not m.series.step:
+    is_name = candidate.kind == TEXT or (candidate.kind == NUMERAL and _is_numbering(m, candidate))
+    if on_clock and varied and is_name and not m.series.step:
         return candidate.repeats >= LEAST_REPEATS
     if m.series.column_count and m.head.RESTATES:
         return False
