@@ -27,7 +27,7 @@ TYPES = {
     "datetime": datetime.datetime,
 }
 MEMOS = "keys", "texts", "names_only", "calendars", "names"
-CALLS = "cells", "text_cells", "name_cells"
+CALLS = "cells", "text_cells", "name_cells", "time_in"
 KNOWN = record(
     **dict.fromkeys([*TYPES, *MEMOS, *CALLS], "i8"), time_key="i8"
 )  # addresses, and a key
@@ -114,6 +114,22 @@ def _read_moment(r: Handle, count: int, key: int, parts: int, moment: int, has_t
     return _put(r, count, key, microseconds / 1e6, WALL_CLOCK)
 
 
+@kernel
+def _read_spelled(r: Handle, count: int, key: int, parts: int) -> int:
+    """The cursor's value, a string in a column of times. Nothing if it spells none."""
+    known, text = r.known, r.cursor[2]
+    moment = cpython.call(known.time_in, int(np.int64(r.cursor.ctypes.data)) + 16, 1)
+    kind = cpython.type_of(moment)
+    if kind == known.date or (kind == known.datetime and not cpython.has_zone(moment)):
+        count = _read_moment(r, count, key, parts, moment, kind != known.date)
+    elif kind != known.none:
+        r.cursor[2] = moment
+        count = _copy_result(r, count, known.cells, 2, 0)
+        r.cursor[2] = text
+    cpython.release(moment)
+    return count
+
+
 @inlined
 def _read(r: Handle, x: int) -> int:
     known, cursor, count, place = r.known, r.cursor, r.offsets[0], 0
@@ -135,9 +151,12 @@ def _read(r: Handle, x: int) -> int:
             count = count if math.isinf(number) else _put(r, count, key, number, NUMBER)
         elif kind == known.str:
             found = cpython.dict_item(known.texts, value)
+            parts = 0 if found else cpython.dict_item(known.calendars, name)
             if found:
                 count = _copy(r, count, found, key)
-            elif key != known.time_key and not cpython.dict_item(known.calendars, name):
+            elif parts:
+                count = _read_spelled(r, count, key, parts)
+            elif key != known.time_key:
                 count = _copy_result(r, count, known.text_cells, 1, key)
         elif kind in (known.int, known.bool, known.int64):
             whole = cpython.as_integer(value, at + 24)

@@ -22,7 +22,7 @@ from onmoe.core.batch import (
     WORD,
 )
 from onmoe.errors import LimitError
-from onmoe.inputs import dicts, values
+from onmoe.inputs import dicts, spelling, values
 from onmoe.inputs.sparse import SparseRow
 from onmoe.jit.handle import Table
 
@@ -189,7 +189,8 @@ class DictBuffer:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._names: list[Any] = [None] * 1024
-        self._calls = reader.cells, reader.text_cells, reader.name_cells
+        time_in = (lambda _: None) if reader.strings_are_names else spelling.time_in
+        self._calls = reader.cells, reader.text_cells, reader.name_cells, time_in
         memos = reader.keys, reader.texts, reader.names_only, reader.calendars, self._names
         objects = *dicts.TYPES.values(), *memos, *self._calls
         time_key = 0 if reader.time is None else values.column_key(reader.time)

@@ -108,13 +108,13 @@ def time_in(text: str) -> date | datetime | time | None:
     """
     if not _SHORTEST_TIME <= len(text) <= _LONGEST_TIME:
         return None
-    if text.isdigit() or not _COULD_BE_TIME(text):
-        return None
     if found := _ISO(text):
         try:
             return date.fromisoformat(text) if found[1] else datetime.fromisoformat(text)
         except ValueError:
             pass  # It may be 24:00, or have dots in its clock.
+    if text.isdigit() or not _COULD_BE_TIME(text):
+        return None
     for pattern in _patterns():
         if found := pattern.fullmatch(text):
             try:

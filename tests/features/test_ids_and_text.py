@@ -39,6 +39,16 @@ def test_numbered_ids_are_as_good_as_named_ones(kind, time, spelling):
     assert error_with_ids(kind, time, spelling) < 1.1 * error_with_ids(kind, time)
 
 
+def test_numbered_ids_get_histories_on_a_clock_before_a_rare_class_can_prove_them():
+    X, _ = payments(onmoe.MoEClassifier, 3000, customers=1000)
+    y, keys = X.amount > 2.5, []
+    for customer in X.customer, X.customer.str[1:].astype(int):
+        model = onmoe.MoEClassifier(time="time", seed=1)
+        model.replay(X.assign(customer=customer), y)
+        keys.append(model.engine.state.count("keys", "count"))
+    assert keys == [1, 1]
+
+
 def test_categorical_takes_away_the_size_of_a_number():
     size = np.random.default_rng(0).integers(20, size=1000)
     X, y = pd.DataFrame({"size": size}), 2.0 * size

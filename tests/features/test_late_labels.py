@@ -126,6 +126,36 @@ def test_silence_is_learned_as_the_timeout_label():
         assert model.predict_one({"time": START + 400 * HOUR, "abroad": abroad}) == label
 
 
+@pytest.mark.parametrize("silent", [0.0, 0.02, 1.0])
+def test_a_generous_timeout_does_not_keep_a_new_model_from_learning(silent):
+    X, y = payments(onmoe.MoEClassifier, 1500)
+    is_silent = (y == 0) & (np.random.default_rng(0).random(len(y)) < silent)
+    label_time = np.where(is_silent, np.nan, waits(X))
+    models = [
+        onmoe.MoEClassifier(time="time", timeout="90d", timeout_label=0, seed=1) for _ in range(2)
+    ]
+    predicted = replayed(models[0], X, y, label_time=label_time)
+    np.testing.assert_array_equal(predicted, live(models[1], X, y, label_time))
+    assert predicted[900:].mean() == pytest.approx(y[900:].mean(), rel=0.2)
+    assert rmse(predicted[900:], y[900:]) < 0.8 * y.std()
+    assert (models[0].n_expired, models[0].n_pending) == (0, (~(label_time <= X.time.max())).sum())
+
+
+def test_an_event_that_was_presumed_silent_still_takes_its_label_and_is_learned_once(tmp_path):
+    model = onmoe.MoEClassifier(time="time", timeout="20d", timeout_label="fine", seed=1)
+    for id in range(400):
+        model.predict_one({"time": START + id * HOUR}, id=id)
+        if id % 5 == 0:
+            model.label(id, "fraud")
+    model.save(tmp_path / "model")
+    model = onmoe.load(tmp_path / "model")
+    assert model.engine.state.count("core", "learned") == 352  # all that are two days old
+    assert model.label(1, "fraud")
+    model.predict_one({"time": START + 45 * DAY}, id="last")
+    assert (model.n_rows, model.n_expired, model.n_pending) == (400, 319, 1)
+    assert model.engine.state.count("core", "learned") == 400
+
+
 @pytest.mark.parametrize("log_odds", [-2.0, -3.5])
 def test_early_positives_and_silent_negatives_keep_the_rate(log_odds):
     """Four weeks of events, whose date and raw timestamp would tell which labels have come."""

@@ -44,11 +44,6 @@ def serve(
             models.check_agrees(learning, categorical, learner, model)
         else:
             learner = models.new_model(learning, learning.task, models.names_in(categorical))
-            if learning.timeout_label:
-                terminal.say(
-                    "with --timeout-label, a new model predicts poorly until its first events are "
-                    f"{learning.timeout} old; `onmoe run --save` can first teach it past ones"
-                )
             terminal.compile_engine(learner)
         task = task_of(learner)
         job = Job(
