@@ -9,7 +9,7 @@ demo: .venv/demo
 	$(BIN)/onmoe forecast build/airline.model --steps 3 --quantiles 0.1,0.9
 
 test: .venv/test
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/lint
 	$(BIN)/ruff check .

@@ -71,28 +71,29 @@ def forecast(
 
 def _open_steps(series: np.ndarray, is_present: np.ndarray, held: np.ndarray) -> np.ndarray:
     """For each step of the week, whether any series has had a row then, as on business days."""
-    period, ring, is_current = WEEK / held["step"], held["ring"], series["epoch"] == held["epoch"]
+    seconds, ring = float(held["step"]), int(held["ring"])
+    period, is_current = WEEK / seconds, series["epoch"] == held["epoch"]
     series, is_present = series[is_current], is_present[is_current]
     if period % 1 or min(ring, series["newest"].max(initial=0)) < LEAST_WEEKS * period:
         return np.ones(1, bool)
     newest = series["newest"][:, None]
     steps = newest - (newest - np.arange(ring)) % ring
-    places = (_step_of(series["origin"], held["step"])[:, None] + steps) % int(period)
+    places = (_step_of(series["origin"], seconds)[:, None] + steps) % int(period)
     places, is_present = places[steps >= 0], is_present[steps >= 0]
     is_open = np.isin(np.arange(period), places[is_present])
     gaps = 1 - is_present[is_open[places]].mean()
     return is_open | (period * gaps ** (len(places) / period) > BY_CHANCE)
 
 
-def _step_of(origins: np.ndarray, step: float) -> np.ndarray:
-    return (origins % WEEK // step).astype(np.int64)
+def _step_of(origins: np.ndarray, seconds: float) -> np.ndarray:
+    return (origins % WEEK // seconds).astype(np.int64)
 
 
 def _next_steps(
-    origins: np.ndarray, newest: np.ndarray, count: int, is_open: np.ndarray, step: float
+    origins: np.ndarray, newest: np.ndarray, count: int, is_open: np.ndarray, seconds: float
 ) -> np.ndarray:
     """Each series' next so many steps that are open, counted from its origin."""
-    start, opens = _step_of(origins, step), np.flatnonzero(is_open)
+    start, opens = _step_of(origins, seconds), np.flatnonzero(is_open)
     weeks, place = np.divmod(start + newest, len(is_open))
     passed = weeks * len(opens) + opens.searchsorted(place, "right")
     weeks, rank = np.divmod(passed[:, None] + np.arange(count), len(opens))

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from onmoe.core.events.clock import RECORD
 from onmoe.inputs.batches import Rows
 from onmoe.model.model import Model
 
@@ -58,5 +59,6 @@ class Clock:
     def readings(self, times: np.ndarray, before: float) -> np.ndarray:
         """What it showed at each of the rows that have just taken it from `before` to now."""
         times, now = times + self.shift, self.now
-        trusted = np.where(times <= now, times, -math.inf)
+        is_belied = np.diff(times, append=now) < -RECORD * self._read("longest_gap")
+        trusted = np.where((times <= now) & ~is_belied, times, -math.inf)
         return np.maximum.accumulate(np.maximum(trusted, min(before, now)))

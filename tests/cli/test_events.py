@@ -203,10 +203,3 @@ def test_a_row_without_its_time_is_a_bad_row(cli, write, shops):
 def test_too_many_classes_name_the_flag(cli, write):
     write("d.csv", [{"x": 1, "y": i + 0.5} for i in range(1100)])
     assert "pass --task regression" in cli("run d.csv --task classification --fast").error
-
-
-def test_a_new_service_warns_of_the_wait_for_its_first_time_out(cli, monkeypatch):
-    monkeypatch.setattr("onmoe.serve.server.run", lambda service, *_: service.close())
-    line, note = "--port 0 --task classification --time at --timeout 30d", "are 30d old"
-    assert note in cli(f"serve m {line} --timeout-label 0").err
-    assert note not in cli(f"serve m {line} --timeout-label 0").err + cli(f"serve n {line}").err

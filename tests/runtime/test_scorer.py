@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import onmoe
+from onmoe.runtime.clock import Clock
 from onmoe.runtime.scoring.entries import ENTRY
 from onmoe.runtime.scoring.scorer import Scorer
 from onmoe.runtime.scoring.scores import NO_CHANGE, ONMOE, RECENT_ROWS, Scores
@@ -87,3 +88,13 @@ def test_a_recent_mean_fades_row_by_row():
         scores.add_recent("x", part)
     weights = np.exp(np.arange(3000) / RECENT_ROWS)
     assert scores.recent("x") == pytest.approx(np.average(values, weights=weights))
+
+
+def test_the_scorers_clock_passes_over_a_time_that_the_models_clock_did():
+    times = 1e9 + np.arange(3000.0) * 60
+    wrong = np.where(np.arange(3000) == 1500, times + 36_000, times)
+    model = onmoe.MoERegressor(time="at", timeout="1h")
+    model.predict_many([{"at": time} for time in wrong], ids=range(3000))
+    readings = Clock(model.engine).readings(wrong, times[0])
+    np.testing.assert_array_equal(np.delete(readings, 1500), np.delete(times, 1500))
+    assert readings[1500] == times[1499]
