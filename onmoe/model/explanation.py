@@ -7,6 +7,7 @@ import numpy as np
 
 from onmoe.core import layout, pool, step
 from onmoe.core.gates.gaussian import MEAN
+from onmoe.core.members.routed import GATE_TEMPERATURE
 from onmoe.inputs import values
 from onmoe.model import summary
 from onmoe.model.model import Model
@@ -105,9 +106,8 @@ def _members(model: Model, output: int) -> list[tuple[str, float, float]]:
     context, base = state.count("work", "context"), state.count("work", "base")
     context = pool.RECENT if context < 0 else context
     weights = state["pools"][context, MEAN] * state["pool_masks"][context].astype(float)
-    if (
-        not model.is_classifier
-    ):  # the pool holds offsets from the base, which has the weight that is left
+    # A regressor's pool holds offsets from the base, which has the weight that is left.
+    if not model.is_classifier:
         weights[base] = 1 + 2 * weights[base] - weights.sum()
     seats = layout.seats_of(model.settings.head, bool(model.settings.memory))
     return [
@@ -121,7 +121,7 @@ def _routes(model: Model) -> list[tuple[str, str, str]]:
     if not count:
         return []
     (_, experts, whole), rows = summary.structure(model), []
-    odds = np.exp((state["reached_scores"][:count] - state["reached_scores"][0]) / 2)
+    odds = np.exp((state["reached_scores"][:count] - state["reached_scores"][0]) / GATE_TEMPERATURE)
     for e, share in zip(state["reached"][:count].tolist(), odds / odds.sum(), strict=True):
         tree, turns = whole, ["root"]
         while isinstance(tree, tuple):
