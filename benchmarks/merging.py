@@ -135,9 +135,13 @@ def series(args: argparse.Namespace) -> None:
         is_past = (stream.X.time <= stream.X.time.quantile(0.975)).to_numpy()
         past, future = stream[np.flatnonzero(is_past)], stream[np.flatnonzero(~is_past)]
         frame = dd.from_pandas(past.X.assign(target=past.y), npartitions=4)
-        with dask.config.set(scheduler="synchronous"):
-            models = ours.trained(past), onmoe.dask.fit(ours.build(past), frame, "target")
-        one, split = (_score(ours.replay(future, m), future.y.astype(float)) for m in models)
+        errors = []
+        for seed in range(1, 1 + args.seeds):
+            new = ours.build(past).clone({"seed": seed})
+            with dask.config.set(scheduler="synchronous"):
+                models = ours.trained(past, new.clone()), onmoe.dask.fit(new, frame, "target")
+            errors.append([_score(ours.replay(future, m), future.y.astype(float)) for m in models])
+        one, split = np.mean(errors, axis=0)
         rows.append({"table": stream.name, "one model": one, "Dask": split, "ratio": split / one})
     results = command.table("RMSE of tables that are split by series", rows)
     command.on_each("Within 2 % of one model's", results.table, results.ratio <= 1.02)
