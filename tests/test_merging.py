@@ -123,6 +123,15 @@ def test_the_result_has_room_for_the_rows_that_its_inputs_remember():
     assert len(np.unique(state["memory_rows"]["target"][1024:])) > 3900  # each, and not some twice
 
 
+def test_the_result_searches_neighbours_as_teachers_with_more_rows_do():
+    X = np.random.default_rng(0).normal(size=(12_000, 3))
+    models = [trained(MoERegressor, X[k::2], np.sin(2 * X[k::2, 0]), memory=128) for k in range(2)]
+    metrics = [
+        np.sort(model.engine.state["metric"][:3]) for model in (*models, onmoe.merge(models))
+    ]
+    assert metrics[2].max() == pytest.approx((metrics[0].max() + metrics[1].max()) / 2)
+
+
 def test_one_trained_model_is_copied():
     model = trained(MoERegressor, *plane(100))
     merged = onmoe.merge([MoERegressor(), model])

@@ -30,6 +30,7 @@ MOST_ROWS, LEAST_ROWS = 1 << 16, 64  # from all teachers together; and from each
 LIGHTEST = 1 / 8  # of the heaviest teacher's rows, so that a small teacher is not drowned
 HELD_OUT, MOST_HELD_OUT = 0.15, 4000
 ROUNDS, PATIENCE, MOST_STEPS = 6, 2, 200_000
+ALIKE = 0.2  # the share by which two deviations of a feature may differ
 SIZES = "experts", "hidden", "concepts", "memory"
 
 
@@ -135,6 +136,7 @@ def _educate(settings: Settings, teachers: Sequence[Model]) -> Model:
     state["core"]["shuffled"] = state["changes"]["count"] = 0
     for context in pool.NEXT, pool.LATE:  # only the order-blind pool has been fitted
         state["pools"][context, MEAN] = state["pools"][pool.RECENT, MEAN]
+    _keep_metric(state, [teacher.state for teacher in teachers if teacher.n_rows > len(examples)])
     _keep_words(state, [teacher.state for teacher in teachers])
     state["regression"]["signed"] = any(
         teacher.state["regression"]["signed"] for teacher in teachers
@@ -143,11 +145,32 @@ def _educate(settings: Settings, teachers: Sequence[Model]) -> Model:
 
 
 def _with_room_for(rows: int, settings: Settings) -> Settings:
-    """Double the memory until its sample holds most of these rows."""
+    """Double the memory until its sample holds these rows."""
     memory = settings.memory
-    while 1.5 * SAMPLE_RATIO * memory < rows:
+    while SAMPLE_RATIO * memory < rows:
         memory *= 2
     return dataclasses.replace(settings, memory=memory)
+
+
+def _keep_metric(student: State, teachers: Sequence[State]) -> None:
+    """Teachers that have had more rows know better how much each number counts between neighbours.
+
+    That holds only where they have seen it spread as the student has.
+    """
+
+    def viewed(state: State) -> np.ndarray:
+        return state["tracked"][state["view_slots"][: state.count("features", "dims")]]
+
+    for dim, feature in enumerate(viewed(student)):
+        own = feature["scale"]["inverse"] * feature["numeric"]
+        stretches = [
+            teacher["metric"][place]
+            for teacher in teachers
+            for place, other in enumerate(viewed(teacher))
+            if other["key"] == feature["key"] and abs(other["scale"]["inverse"] - own) < ALIKE * own
+        ]
+        if stretches:
+            student["metric"][dim] = np.mean(stretches)
 
 
 def _keep_words(student: State, teachers: Sequence[State]) -> None:
