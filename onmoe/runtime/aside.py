@@ -46,6 +46,14 @@ def start(work: Callable[[], Result]) -> Callable[[], Result]:
     return wait
 
 
+def _give_way() -> None:
+    """Even a nice process gets whole time slices, behind which requests pile up."""
+    os.nice(_NICENESS)
+    if hasattr(os, "SCHED_IDLE") and os.getloadavg()[0] < len(os.sched_getaffinity(0)):
+        with contextlib.suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+
+
 def _work(work: Callable[[], Any], pipe: int) -> NoReturn:
     status = 1
     try:
@@ -55,7 +63,7 @@ def _work(work: Callable[[], Any], pipe: int) -> NoReturn:
         # Should the parent be killed, its successor needs the port and the lock.
         os.closerange(3, pipe)
         os.closerange(pipe + 1, os.sysconf("SC_OPEN_MAX"))
-        os.nice(_NICENESS)
+        _give_way()
         try:
             outcome: tuple[Any, Exception | None] = work(), None
         except Exception as error:
