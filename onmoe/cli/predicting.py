@@ -13,8 +13,7 @@ from onmoe.cli.reading import opening, remarks, rows
 from onmoe.cli.writing import outputs, predictions
 from onmoe.model.runs import Answers
 from onmoe.runtime.job import notes_of, task_of
-from onmoe.runtime.lines import Lines, cut, without
-from streams import BadRow
+from onmoe.runtime.lines import Lines, cut, refusal, skip_remark, without
 
 _ROWS_AT_ONCE = 4096
 
@@ -50,10 +49,9 @@ def predict_all(
                 write(lines[:half])
                 write(lines[half:])
             elif not reading.skip_bad_rows:
-                place = f"{stream.name}, row {lines.numbers[0]:,}"
-                raise BadRow(f"{place}: {error}", "skip_bad_rows") from None
+                raise refusal(stream.name, lines.numbers[0], error) from None
             elif (skipped := skipped + 1) <= remarks.MOST_SKIPS:
-                terminal.say(f"row {lines.numbers[0]:,} is skipped: {error}")
+                terminal.say(skip_remark(lines.numbers[0], error))
         else:
             writer.write(predictions.keys(lines, stream, model) | wanted.columns(engine, found))
 

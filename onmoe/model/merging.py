@@ -157,16 +157,14 @@ def _keep_metric(student: State, teachers: Sequence[State]) -> None:
 
     That holds only where they have seen it spread as the student has.
     """
-
-    def viewed(state: State) -> np.ndarray:
-        return state["tracked"][state["view_slots"][: state.count("features", "dims")]]
-
-    for dim, feature in enumerate(viewed(student)):
+    known = [
+        pair for state in teachers for pair in zip(state.viewed(), state["metric"], strict=False)
+    ]
+    for dim, feature in enumerate(student.viewed()):
         own = feature["scale"]["inverse"] * feature["numeric"]
         stretches = [
-            teacher["metric"][place]
-            for teacher in teachers
-            for place, other in enumerate(viewed(teacher))
+            stretch
+            for other, stretch in known
             if other["key"] == feature["key"] and abs(other["scale"]["inverse"] - own) < ALIKE * own
         ]
         if stretches:

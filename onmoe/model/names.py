@@ -32,7 +32,7 @@ class Names:
                 for n in state.settings.series_columns
             ]
             self.series += zip(*columns, strict=True) if columns else [()]
-        viewed = state["tracked"][state["view_slots"][: state.count("features", "dims")]]
+        viewed = state.viewed()
         for key, column, origin in viewed[["key", "column", "origin"]][
             viewed["key"] & 1 == 1
         ].tolist():

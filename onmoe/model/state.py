@@ -119,6 +119,10 @@ class State:
     def count(self, record: str, field: str) -> int:
         return int(self[record][field])
 
+    def viewed(self) -> np.ndarray:
+        """A copy of the feature of each dimension of the view."""
+        return self["tracked"][self["view_slots"][: self.count("features", "dims")]]
+
     def sizes(self, capacities: Mapping[str, int]) -> SimpleNamespace:
         """The length of every named axis."""
         sizes = SimpleNamespace(**self._fixed, **capacities, head=self.settings.head)

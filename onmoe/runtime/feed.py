@@ -11,9 +11,9 @@ from onmoe.inputs import values
 from onmoe.model.runs import Answers
 from onmoe.runtime import retries
 from onmoe.runtime.job import Checked, Job, notes_of
-from onmoe.runtime.lines import Lines, as_names, dicts, without
+from onmoe.runtime.lines import Lines, as_names, dicts, refusal, skip_remark, without
 from onmoe.runtime.position import Position
-from streams import BadRow, Stream
+from streams import Stream
 
 ROW, QUERY, LABEL, REPEAT = range(4)  # What a line is.
 
@@ -147,10 +147,9 @@ class Feed:
                         self._serve(lines, ids, label_times, half, served)
             elif self._skips:
                 self.skipped, served.end = self.skipped + 1, rows.stop
-                served.skipped.append(f"row {lines.numbers[rows.start]:,} is skipped: {error}")
+                served.skipped.append(skip_remark(lines.numbers[rows.start], error))
             else:
-                place = f"{self._stream.name}, row {lines.numbers[rows.start]:,}"
-                served.refusal = BadRow(f"{place}: {error}", "skip_bad_rows")
+                served.refusal = refusal(self._stream.name, lines.numbers[rows.start], error)
         else:
             served.add(rows, self.job.run(checked))
 

@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from onmoe.errors import LimitError
 from onmoe.inputs import frames, values
+from streams import BadRow
 
 MOST_SORTED_VALUES = 500_000_000  # About 4 GB, and as much again while they are sorted.
 
@@ -127,3 +128,12 @@ def in_time_order(batches: Iterable[Lines], column: str) -> Iterator[Lines]:
     times = np.concatenate([times_of(lines, column) for lines in held])
     latest = np.maximum.accumulate(np.where(np.isnan(times), 0, np.arange(len(times))))
     return rearranged(held, times[latest].argsort(kind="stable"))
+
+
+def refusal(source: str, number: int, error: Exception) -> BadRow:
+    """For a row that was read, but that the model does not take."""
+    return BadRow(f"{source}, row {number:,}: {error}", "skip_bad_rows")
+
+
+def skip_remark(number: int, error: Exception) -> str:
+    return f"row {number:,} is skipped: {error}"

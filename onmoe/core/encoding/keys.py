@@ -18,6 +18,7 @@ TEXT, NUMERAL, PAIR = range(3)
 LEAST_VALUES, LEAST_REPEATS = 12, 8  # with fewer values, flags or hats say it all
 FIRST_TRIAL, REST = 4096, 8  # rows; after them a candidate is tried on one stretch in REST
 FREE_KEYS = 3  # on a clock, a pair that recurs needs no evidence while there are fewer keys
+LEAST_ID_SPREAD = 100  # the standard deviation of whole numbers that may be IDs
 SIMILAR = 8  # ranges of a number
 NOVELTY_ROWS, LEAST_NOVELTY = 200, 0.005
 
@@ -180,7 +181,7 @@ def _is_numbering(m: Handle, candidate: Record) -> bool:
     slot = index.find(m.tracked, m.feature_index, candidate.key)
     if slot < 0 or m.keys.count >= FREE_KEYS:
         return False
-    return m.tracked[slot].first % 1 == 0 and m.tracked[slot].scale.variance > 100**2
+    return m.tracked[slot].first % 1 == 0 and m.tracked[slot].scale.variance > LEAST_ID_SPREAD**2
 
 
 @inlined

@@ -198,11 +198,13 @@ def _presume(m: Handle) -> bool:
     """Learn the events that have waited longer than any label has taken."""
     store, clock, longest = m.waiting, m.clock, m.labels.longest_wait
     is_proven = clock.now - m.events[store.first[EVENTS] - 1].time > PROVEN_AGE * longest
+    if not is_proven or m.labels.told < LEAST_TOLD or m.series.column_count:
+        return True
     age = max(PRESUMED_AGE * longest, YOUNGEST * clock.timeout)
-    while is_proven and m.labels.told >= LEAST_TOLD and not m.series.column_count:
+    while True:
         slot = (m.events[store.presumed - 1].after if store.presumed else store.first[EVENTS]) - 1
         if slot < 0 or clock.now - m.events[slot].time < age:
-            break
+            return True
         if not _open(m, slot, m.head.room_for(m, clock.timeout_label)):
             return False
         if m.events[slot].state == MATURING:
@@ -214,4 +216,3 @@ def _presume(m: Handle) -> bool:
             _learn(m, slot, m.head.register(m, clock.timeout_label), True)
             teaching.finish(m)
         store.presumed, m.work.stage = slot + 1, row.RAW
-    return True

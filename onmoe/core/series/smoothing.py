@@ -216,12 +216,8 @@ def _start_from_two_cycles(m: Handle, s: int, state: np.ndarray, last: int) -> N
     for step in range(last + 1 - period, last + 1):
         earlier, later = series.value_at(m, s, step - period), series.value_at(m, s, step)
         if max(earlier, later) != ABSENT:
-            pairs, rise, mean, middle = (
-                pairs + 1,
-                rise + later - earlier,
-                mean + later,
-                middle + step,
-            )
+            pairs, rise = pairs + 1, rise + later - earlier
+            mean, middle = mean + later, middle + step
     if 2 * pairs < period or totals[SIZE] <= 0:
         return
     slope = rise / pairs / period
