@@ -5,7 +5,7 @@ import pytest
 from benchmarks.hazards import cases
 
 SLACK = 1.1  # for fewer draws than the benchmark's, and for another processor's rounding
-# This is short of its target, and has few rows a draw. The test keeps it from getting any worse.
+# This has few rows a draw, so four draws can be well over a target that twenty meet.
 REACHED = {"Error in a region that is back, classification": (0, 1.4)}
 
 
