@@ -114,7 +114,7 @@ class Estimator(base.Estimator):
     @property
     def n_expired(self) -> int:
         """Events that waited past `timeout`."""
-        return self.engine.state.count("labels", "expired")
+        return self.engine.n_expired
 
     @property
     def columns(self) -> dict[Hashable, str]:

@@ -30,7 +30,7 @@ from onmoe.core import (
     whitening,
 )
 from onmoe.core.encoding import derived, features, histories, inputs, keys, row
-from onmoe.core.events import clock, labels, maturity, packing, served, waiting
+from onmoe.core.events import clock, labels, maturity, nowcast, packing, served, waiting
 from onmoe.core.gates import routing, sample
 from onmoe.core.heads import anchor, classification, quantiles, regression
 from onmoe.core.members import (
@@ -64,7 +64,7 @@ MEMBERS: list[Part] = [
 PARTS: list[Part] = [
     *(core, changes, weights, runs, row, features, inputs, derived, keys, histories, net, pool),
     *(classification, regression, anchor, quantiles),
-    *(clock, waiting, packing, served, maturity, labels),
+    *(clock, waiting, packing, served, maturity, labels, nowcast),
     *(series, smoothing, holidays, lags),
     *(teaching, memory, novelty, coverage, routing, sample, whitening, switching, boosting),
     *MEMBERS,

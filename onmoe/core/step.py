@@ -14,7 +14,7 @@ from onmoe.core import batch as batches
 from onmoe.core import chance, index, layout, serving, teaching, weights
 from onmoe.core.encoding import histories, row
 from onmoe.core.encoding.scale import LARGEST
-from onmoe.core.events import clock, labels, packing, served, waiting
+from onmoe.core.events import clock, labels, nowcast, packing, served, waiting
 from onmoe.core.events.waiting import HELD, NOTE, OPEN, TAUGHT
 from onmoe.core.pool import LATE, RECENT
 from onmoe.core.series import lags
@@ -93,7 +93,11 @@ def _label(m: Handle, batch: Handle, i: int) -> int:
     if batch.span.timed <= i:
         slot = waiting.find(m, batch.ids[i])
         waits = slot >= 0 and m.events[slot].state == OPEN
-        if waits and batch.weights[i] == 0:
+        if waits and clock.is_up(m, slot, m.clock.now):
+            if not labels.set_aside(m, slot, _target(batch, i), batch.weights[i]):
+                return CRAMPED
+            waits = False
+        elif waits and batch.weights[i] == 0:
             waiting.remove(m, slot)
         elif waits and not labels.arrive(m, slot, _target(batch, i), batch.weights[i], False):
             return CRAMPED
@@ -159,6 +163,9 @@ def _pass_time(m: Handle, batch: Handle, i: int, mode: int) -> int:
     held.now = max(held.now, work.due)
     if not labels.ripen(m, m.clock.now):
         return CRAMPED
+    labels.count_overdue(m)
+    if nowcast.applies(m):
+        nowcast.pass_time(m)
     if work.digest == 0:
         row.take(m, batch, i)
     if m.series.is_sought and not work.has_entered and clock.is_trusted(m):
@@ -220,6 +227,8 @@ def _serve(m: Handle, batch: Handle, i: int, mode: int, key: int, learns: bool) 
     with_votes = is_kept and served.keeps_votes(m)
     _answer(m, batch, i, mode, context)
     served.count(m, context)
+    if is_event and nowcast.applies(m):
+        nowcast.count_event(m)
     if learns and not is_held:
         return _learn(m, _target(batch, i), batch.weights[i], m.served.unanswered)
     if is_held:
@@ -269,14 +278,12 @@ def _keep(
     held.now += is_event and not held.column
     slot = served.keep(m, key, HELD if is_held else OPEN if is_event else NOTE, context, with_votes)
     event = m.events[slot]
-    event.weight = min(max(batch.weights[i], weights.SMALLEST), weights.LARGEST) if is_held else 1.0
-    if is_event and held.suspect:
-        held.suspect_serial = event.serial
+    event.weight = weights.bounded(batch.weights[i]) if is_held else 1.0
     if not is_held:
         return
     event.target, event.context = _target(batch, i), context + labels.STORED * is_stored
     if len(batch.label_times):
-        due = min(max(due, held.now), LARGEST) if due == due else math.nan
+        due, held.held_for = min(max(due, held.now), LARGEST) if due == due else math.nan, 0.0
     elif held.delay or m.series.column_count:
         delay = held.delay or max((m.series.horizon - 0.5) * m.series.step, 1e-3)
         due = clock.after(m, delay)
@@ -334,11 +341,11 @@ def _learn(m: Handle, label: float, weight: float, position: int) -> int:
         m.served.count += 1
         slot = served.keep(m, 0, TAUGHT, RECENT, False)
         event = m.events[slot]
-        event.target, event.weight = target, min(max(weight, weights.SMALLEST), weights.LARGEST)
+        event.target, event.weight = target, weights.bounded(weight)
         event.expected = (
             expected if expected == expected else m.head.signal(m, teaching.standardised(m, target))
         )
-        waiting.schedule(m, waiting.ARRIVALS, slot, held.now + held.delay)
+        waiting.schedule(m, waiting.ARRIVALS, slot, clock.after(m, held.delay))
     elif is_usable:
         labels.count_label(m, target, expected, weight)
     teaching.finish(m)

@@ -35,14 +35,14 @@ def admit(m: Handle, weight: float) -> float:
     """A row's relative weight, or zero if it is to be passed over."""
     if m.weights.unit == 0:
         observe(m, weight)
-    size = relative(m, min(max(weight, SMALLEST), LARGEST))
+    size = relative(m, bounded(weight))
     return size if size >= LIGHTEST else LIGHTEST * (chance.uniform(m) * LIGHTEST < size)
 
 
 @kernel
 def observe(m: Handle, weight: float) -> None:
     """Take in a row's weight once it is learned, so that no opinion of it has changed before."""
-    held, counted = m.weights, min(max(weight, SMALLEST), LARGEST)
+    held, counted = m.weights, bounded(weight)
     if counted == held.unit == held.heaviest[0] and held.rows == WINDOW:
         return
     for place in range(2):
@@ -52,5 +52,15 @@ def observe(m: Handle, weight: float) -> None:
         held.rows = min(held.rows + 1, WINDOW)
         held.mean += (counted - held.mean) / held.rows
         held.square += (counted * counted - held.square) / held.rows
-    held.unit = held.square / held.mean if held.rows else min(max(weight, SMALLEST), LARGEST)
+    held.unit = held.square / held.mean if held.rows else bounded(weight)
     held.inverse = 1 / held.unit
+
+
+@inlined
+def bounded(weight: float) -> float:
+    return min(max(weight, SMALLEST), LARGEST)
+
+
+@inlined
+def are_even(m: Handle) -> bool:
+    return m.weights.square <= 1.001 * m.weights.mean**2

@@ -81,11 +81,16 @@ class Model:
 
     @property
     def n_rows(self) -> int:
-        return self.state.count("core", "taken")
+        silent = self.settings.timeout_label is not None
+        return self.state.count("core", "taken") + silent * self.state.count("labels", "overdue")
 
     @property
     def n_pending(self) -> int:
-        return self.state.count("waiting", "pending")
+        return self.state.count("waiting", "pending") - self.state.count("labels", "overdue")
+
+    @property
+    def n_expired(self) -> int:
+        return self.state.count("labels", "expired") + self.state.count("labels", "overdue")
 
     def copy(self) -> Self:
         """An independent copy, of one moment."""

@@ -46,14 +46,45 @@ def test_one_absurd_time_expires_nothing_and_teaches_nothing_false(row, time):
     assert still_expires(model, X.time.max())
 
 
-@pytest.mark.parametrize(
-    ("row", "ahead"), [(5, 5 * YEAR), (500, 100 * DAY), (1200, 29 * DAY), (1200, 4 * DAY)]
-)
+@pytest.mark.parametrize("row", [1, 5, 500, 1200])
+@pytest.mark.parametrize("ahead", [2.9 * DAY, 4 * DAY, 29 * DAY, 100 * DAY, 5 * YEAR])
 def test_one_time_that_is_wrong_but_plausible_expires_nothing(row, ahead):
     model, error = serve(X.time + ahead * (X.index == row))
-    assert (model.n_expired, model.n_pending) == (0, LATENESS)
+    assert (model.n_expired, model.n_pending, model.n_rows) == (0, LATENESS, len(X) - LATENESS)
     assert error < 1.1 * clean_error()
     assert still_expires(model, X.time.max())
+
+
+@pytest.mark.parametrize("silence", [None, "fine"])
+@pytest.mark.parametrize("is_real", [False, True])
+def test_a_leap_expires_at_once_but_lets_nothing_go_until_the_next_row(silence, is_real, tmp_path):
+    model = onmoe.MoEClassifier(time="time", timeout="1d", timeout_label=silence, seed=1)
+    for id in range(20):
+        model.predict_one({"time": START + id}, id=id)
+    model.predict_one({"time": START + 2 * DAY}, id="leap")
+    assert not model.label(0, "fraud")
+    assert (model.n_expired, model.n_pending, model.n_rows) == (20, 1, 20 * bool(silence))
+    assert model.predict_one({}) == silence
+    model.save(tmp_path / "model")
+    model = onmoe.load(tmp_path / "model")
+    model.predict_one({"time": START + 20 + 2 * DAY * is_real}, id="next")
+    if is_real:
+        assert (model.n_expired, model.n_pending, model.n_rows) == (20, 2, 20 * bool(silence))
+    else:
+        assert (model.n_expired, model.n_pending, model.n_rows) == (0, 21, 1)
+    assert [model.label(id, "fraud") for id in range(20)] == [False] + [not is_real] * 19
+    assert (model.predict_proba_one({}).get("fraud", 0) > 0.3) != is_real
+
+
+def test_a_leap_that_is_taken_back_teaches_no_silence():
+    models = [
+        onmoe.MoEClassifier(time="time", timeout="30d", timeout_label="fine", seed=1) for _ in "ab"
+    ]
+    for ahead, model in zip((0, 40 * DAY), models, strict=True):
+        for id in range(50):
+            model.learn_one({"time": START + id}, "fraud" if id % 2 else "fine")
+            model.predict_one({"time": START + id + ahead * (id == 45)}, id=id)
+    assert [model.engine.state.count("core", "learned") for model in models] == [50, 50]
 
 
 @pytest.mark.parametrize("back", [HOUR, 10 * DAY], ids=["an hour", "ten days"])
@@ -85,11 +116,12 @@ def test_a_stream_that_slows_down_for_good_is_followed():
     assert model.n_pending == 1
 
 
+@pytest.mark.parametrize("row", [300, 1100])
 @pytest.mark.parametrize("ahead", [10 * DAY, 100 * YEAR])
-def test_a_replayed_row_with_a_wrong_time_keeps_its_own_label(ahead):
+def test_a_replayed_row_with_a_wrong_time_keeps_its_own_label(row, ahead):
     model = onmoe.MoEClassifier(time="time", delay="1d", timeout="2d", timeout_label=False, seed=1)
-    model.replay(X.assign(time=X.time + ahead * (X.index == 1100)), y > np.median(y))
-    assert X.time.max() - X.time[1100] > 2 * DAY
+    model.replay(X.assign(time=X.time + ahead * (X.index == row)), y > np.median(y))
+    assert X.time.max() - X.time[row] > 2 * DAY
     assert model.n_expired == 0
 
 
@@ -112,4 +144,19 @@ def test_the_first_label_after_a_long_gap_waits_out_its_delay(series):
         for targets in (y, tampered)
     )
     assert list(honest[: first + 5]) == list(other[: first + 5])
+    assert list(honest) != list(other)
+
+
+@pytest.mark.parametrize("timeout", [None, "2d"])
+@pytest.mark.parametrize("gap", [10 * DAY, 100 * DAY])
+@pytest.mark.parametrize("first", [300, 1100])
+def test_stragglers_do_not_hasten_the_first_label_after_a_gap(first, gap, timeout):
+    rows = np.arange(first + 40)
+    is_later = (rows >= first) & ~np.isin(rows, [first + 1, first + 3, first + 4])
+    X, y = pd.DataFrame({"time": START + HOUR * rows + gap * is_later}), np.sin(rows)
+    honest, other = (
+        onmoe.MoERegressor(time="time", delay="1d", timeout=timeout, seed=1).replay(X, targets)
+        for targets in (y, y + 3 * np.isin(rows, [first, first + 2]))
+    )
+    assert list(honest[: first + 24]) == list(other[: first + 24])
     assert list(honest) != list(other)

@@ -141,7 +141,7 @@ def test_a_generous_timeout_does_not_keep_a_new_model_from_learning(silent):
     assert (models[0].n_expired, models[0].n_pending) == (0, (~(label_time <= X.time.max())).sum())
 
 
-def test_an_event_that_was_presumed_silent_still_takes_its_label_and_is_learned_once(tmp_path):
+def test_an_event_that_was_presumed_silent_still_takes_its_label_and_learns_it(tmp_path):
     model = onmoe.MoEClassifier(time="time", timeout="20d", timeout_label="fine", seed=1)
     for id in range(400):
         model.predict_one({"time": START + id * HOUR}, id=id)
@@ -152,8 +152,9 @@ def test_an_event_that_was_presumed_silent_still_takes_its_label_and_is_learned_
     assert model.engine.state.count("core", "learned") == 352  # all that are two days old
     assert model.label(1, "fraud")
     model.predict_one({"time": START + 45 * DAY}, id="last")
-    assert (model.n_rows, model.n_expired, model.n_pending) == (400, 319, 1)
-    assert model.engine.state.count("core", "learned") == 400
+    model.predict_one({"time": START + 45 * DAY}, id="very last")
+    assert (model.n_rows, model.n_expired, model.n_pending) == (400, 319, 2)
+    assert model.engine.state.count("core", "learned") == 401
 
 
 @pytest.mark.parametrize("log_odds", [-2.0, -3.5])

@@ -98,3 +98,14 @@ def test_the_scorers_clock_passes_over_a_time_that_the_models_clock_did():
     readings = Clock(model.engine).readings(wrong, times[0])
     np.testing.assert_array_equal(np.delete(readings, 1500), np.delete(times, 1500))
     assert readings[1500] == times[1499]
+
+
+def test_a_leap_that_was_taken_back_expires_no_score():
+    model = onmoe.MoERegressor.fast(time="t", series="s", timeout=f"{TIMEOUT}s", timeout_label=5.0)
+    entries = random_entries(np.random.default_rng(0))
+    entries["clock"][70] = entries["clock"][71]
+    wrong, scorer = entries.copy(), Scorer(model.engine, Scores(model.engine, {}), {})
+    wrong["clock"][70] += 10 * TIMEOUT
+    scorer.add(wrong, [])
+    scorer.settle()
+    assert scorer.scores.of(ONMOE)["mae"] == pytest.approx(plain_loop(entries, 5.0)[:, 0].mean())

@@ -2,8 +2,8 @@
 
 Late rows do not move it. A row that is far ahead moves it only once the next row agrees, so that
 one absurd timestamp expires nothing. With a time-out, so does any gap that the stream has shown to
-be unusual. Other leaps are taken back if the next row disagrees. If rows stay far behind, their
-times are shifted up to it.
+be unusual. Other unusual gaps are *leaps*: they are believed, but no event is let go for one until
+the next row agrees, and else it is taken back. If rows stay far behind, their times are shifted up.
 """
 
 import math
@@ -20,6 +20,7 @@ LEAP = 20.0  # times the longest gap, delay or time-out; a longer step needs a s
 LEAST_LEAP, FIRST_LEAP = 30 * DAY, 3660 * DAY
 FIRST_ROWS, MOST_BEHIND = 16, 1000
 SETTLED_ROWS, RECORD = 1000, 2.0  # after so many rows, so many times their longest gap is unusual
+STRAGGLERS = 100  # rows from before a gap that may follow the first one after it
 MAX_DATES = 4  # other columns of dates, that are stated as a distance from the clock
 
 STATE = {
@@ -36,9 +37,12 @@ STATE = {
     "rows": "i8",
     "longest_gap": "f8",
     "suspect": "f8",  # the time of the last row, if it was far ahead; else zero
-    "suspect_serial": "i8",  # of the last such row that became an event
-    "suspect_delay": "f8",  # how long after the row its label is due; zero if it has its own time
     "leapt": "f8",  # how far the last row moved it, if that was unusually far; else zero
+    "was_blank": "i8",  # the model had learned next to nothing by then
+    "doubted": "f8",  # the time of the last row of either kind, unless it proved right
+    "doubted_at": "i8",  # the counts of rows, and of those served, before the first such row
+    "doubted_serial": "i8",
+    "held_for": "f8",  # how long after its row the last held label is due; zero if it has a time
     "behind": "i8",
     "is_behind": "i8",  # the last row was
     "date_keys": ("i8", MAX_DATES),
@@ -64,54 +68,87 @@ def read(m: Handle) -> None:
     if clock.rows == 0:
         clock.now = time
         _declare_stream(m)
-    if clock.now - time > 0.9 * clock.leapt > 0:
-        clock.now -= clock.leapt
-    else:
-        clock.longest_gap = max(clock.longest_gap, clock.leapt)
+    if clock.leapt:
+        _settle_leap(m, time)
     may_be_yearly = clock.rows <= FIRST_ROWS and not clock.timeout
     leap = LEAP * max(clock.longest_gap, clock.delay, clock.timeout)
-    leap, clock.leapt = max(leap, FIRST_LEAP if may_be_yearly else LEAST_LEAP), 0.0
+    leap = max(leap, FIRST_LEAP if may_be_yearly else LEAST_LEAP)
     gap, agrees = time - clock.now, clock.suspect != 0 and abs(time - clock.suspect) <= leap
     clock.is_behind = gap < 0
-    is_record = clock.rows > SETTLED_ROWS and gap > RECORD * clock.longest_gap > 0
-    may_expire = clock.timeout > 0 and not m.series.column_count
-    is_far = gap > leap or (is_record and may_expire)
-    if clock.suspect:
-        _settle_suspect(m, is_far and agrees)
+    is_unusual = gap > (RECORD if clock.timeout else LEAP) * clock.longest_gap
+    is_settled = clock.rows > SETTLED_ROWS and clock.longest_gap > 0 and not m.series.column_count
+    is_far = gap > leap or (is_unusual and is_settled and clock.timeout > 0)
+    if is_far or is_unusual:
+        _doubt(m, time, leap)
+    if is_far and agrees:
+        _redate(m, min(clock.suspect, time))
+    elif is_unusual and not is_far:
+        _redate(m, time)
     clock.suspect = time if is_far and not agrees else 0.0
     clock.behind = clock.behind + 1 if gap < -leap else 0
     if clock.behind > min(clock.rows, MOST_BEHIND):
         clock.shift, clock.behind = clock.shift - gap, 0
     elif not clock.suspect and not clock.behind:
-        if LEAP * clock.longest_gap < gap <= leap:
-            clock.leapt = gap
+        if is_unusual and gap <= leap:
+            clock.leapt, clock.was_blank = gap, m.core.learned < FIRST_ROWS
         else:
             clock.longest_gap = max(clock.longest_gap, min(gap, leap))
+            clock.doubted *= not is_far
         clock.rows += 1
         m.work.due = max(time, clock.now)
         return
     m.work.due = clock.now
 
 
+@inlined
+def _settle_leap(m: Handle, time: float) -> None:
+    clock = m.clock
+    if clock.now - time > clock.leapt / 2:
+        clock.now -= clock.leapt
+        _redate(m, clock.now)
+    else:
+        clock.longest_gap, clock.doubted = max(clock.longest_gap, clock.leapt), 0.0
+    clock.leapt = 0.0
+
+
+@inlined
+def _doubt(m: Handle, time: float, leap: float) -> None:
+    """A row that was belied a little earlier may have been right, and the others stragglers."""
+    clock = m.clock
+    is_recent = clock.doubted != 0 and clock.rows - clock.doubted_at <= STRAGGLERS
+    if not is_recent or abs(time - clock.doubted) > leap:
+        clock.doubted_at, clock.doubted_serial = clock.rows, m.served.count
+    clock.doubted = time
+
+
 @kernel
-def _settle_suspect(m: Handle, was_right: bool) -> None:
-    """The row that was far ahead has happened either at its own time, or now."""
-    clock, slot = m.clock, m.waiting.last[waiting.EVENTS] - 1
-    if slot >= 0 and m.events[slot].serial == clock.suspect_serial:
-        if was_right:
-            m.events[slot].time = min(clock.suspect, m.work.time)
-        elif clock.suspect_delay:
-            waiting.schedule(m, waiting.ARRIVALS, slot, clock.now + clock.suspect_delay)
-    clock.suspect_serial, clock.suspect_delay = 0, 0.0
+def _redate(m: Handle, time: float) -> None:
+    """The rows since the doubt began have happened at this time."""
+    clock, last = m.clock, m.waiting.last[waiting.EVENTS] - 1
+    slot = last
+    while slot >= 0 and m.events[slot].serial > clock.doubted_serial:
+        m.events[slot].time, slot = time, m.events[slot].before - 1
+    if slot != last and clock.held_for:
+        waiting.reschedule(m, waiting.ARRIVALS, clock.doubted_serial, time + clock.held_for)
 
 
 @inlined
 def after(m: Handle, delay: float) -> float:
-    """When the current row's label is due. One far ahead may be the first after a long gap."""
-    if not m.clock.suspect:
-        return m.clock.now + delay
-    m.clock.suspect_delay = delay
-    return m.clock.suspect + delay
+    """When the current row's label is due."""
+    m.clock.held_for = delay
+    return m.clock.now + delay
+
+
+@inlined
+def certain(m: Handle) -> float:
+    """The time that has come even if the last row was wrong."""
+    return m.clock.now - m.clock.leapt
+
+
+@inlined
+def is_up(m: Handle, slot: int, now: float) -> bool:
+    """Whether an event has waited for its whole time-out by then."""
+    return m.clock.timeout > 0 and now - m.events[slot].time >= m.clock.timeout
 
 
 @inlined

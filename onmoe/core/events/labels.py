@@ -3,14 +3,16 @@
 A label enters the histories as soon as it arrives. Members learn the event once it is mature (see
 `maturity.py`). If silence means a label, that is at its time-out. But where labels have only ever
 come much sooner, an event is learned once it has waited longer than any, and *presumed* silent if
-it has no label. It goes on waiting, and a label that proves this wrong lengthens that wait.
+it has no label. It goes on waiting, and a label that proves this wrong is learned too. The wait
+then grows slowly, since in a pause such labels would be all that the members learn.
 """
 
 import math
 
 from onmoe.core import teaching, weights
 from onmoe.core.encoding import histories, keys, row
-from onmoe.core.events import maturity, packing, served, waiting
+from onmoe.core.encoding.scale import LARGEST
+from onmoe.core.events import clock, maturity, nowcast, packing, served, waiting
 from onmoe.core.events.waiting import ARRIVALS, EVENTS, HELD, MATURING, MATURITIES, OPEN, TAUGHT
 from onmoe.core.parts import need
 from onmoe.core.series import holidays, lags
@@ -23,13 +25,17 @@ LEAST_TOLD = 30  # labels, to know how long one takes
 # that no longer wait is merely yet to end.
 PRESUMED_AGE, PROVEN_AGE = 1.1, 1.5
 YOUNGEST = 0.1  # of the time-out
+GROWTH = 0.125  # of that age, in the time that passes
 
 STATE = {
     "expired": "i8",  # events that timed out, with a label or without
+    "overdue": "i8",  # those that have too, if the clock's last leap was right
     "unknown": "i8",  # labels that no event waited for
     "told": "i8",  # labels that came before their time-out
     "longest_wait": "f8",  # of those
     "is_silence_told": "i8",  # one of them was the label that silence means
+    "presumed_age": "f8",  # zero until silence is first presumed
+    "presumed_at": "f8",  # when that was last worked out
     "repeated": "i8",  # predictions under an id that was in use
 }
 
@@ -102,27 +108,26 @@ def arrive(m: Handle, slot: int, label: float, weight: float, is_stored: bool) -
         m.head.accept(m, label)
         m.core.taken += 1
     event.target = m.head.register(m, label)
-    event.weight = min(max(weight, weights.SMALLEST), weights.LARGEST)
+    event.weight = weights.bounded(weight)
     event.state, m.waiting.pending = MATURING, m.waiting.pending - 1
     served.answered(m, event.position, _staleness(m, slot))
     if m.series.is_sought and not is_stored:
         lags.store(m, m.head.signal(m, event.target))
-    clock, wait = m.clock, m.clock.now - event.time
-    if clock.has_timeout_label:
+    wait, has_timeout_label = m.clock.now - event.time, m.clock.has_timeout_label
+    if has_timeout_label:
         held, last = m.labels, m.waiting.presumed - 1
         is_presumed = last >= 0 and event.serial <= m.events[last].serial
-        if wait < clock.timeout:
+        if wait < m.clock.timeout:
             held.told, held.longest_wait = held.told + 1, max(held.longest_wait, wait)
-            held.is_silence_told |= label == clock.timeout_label
-        if is_presumed:
-            # Members would get a burst of these while all other events are made to wait longer.
-            if label != clock.timeout_label:
-                count_label(m, event.target, float(event.expected), weight)
+            held.is_silence_told |= label == m.clock.timeout_label
+        if label != m.clock.timeout_label and nowcast.applies(m):
+            nowcast.count_label(m, event.time)
+        if is_presumed and label == m.clock.timeout_label:
             waiting.remove(m, slot)
             m.work.stage = row.RAW
             return True
-        age = clock.timeout
-    elif clock.delay_rows or not _staleness(m, slot):
+        age = 0.0 if is_presumed else m.clock.timeout
+    elif m.clock.delay_rows or not _staleness(m, slot):
         age = 0.0
     else:
         age = maturity.observe(m, wait, m.head.contrast(m, teaching.standardised(m, event.target)))
@@ -131,9 +136,28 @@ def arrive(m: Handle, slot: int, label: float, weight: float, is_stored: bool) -
         return True
     count_label(m, event.target, float(event.expected), weight)
     m.work.stage = row.RAW
-    if not clock.has_timeout_label:
+    if not has_timeout_label:
         waiting.schedule(m, MATURITIES, slot, event.time + age)
     return True
+
+
+@inlined
+def set_aside(m: Handle, slot: int, label: float, weight: float) -> bool:
+    """Keep the label of an overdue event, in case the leap was wrong. False if that needs room."""
+    waiting.plan_queues(m)
+    if weight > 0 and not m.work.cramped:
+        m.head.accept(m, label)
+        m.events[slot].target, m.events[slot].weight = label, weights.bounded(weight)
+        waiting.schedule(m, ARRIVALS, slot, -LARGEST)
+    return not m.work.cramped
+
+
+@inlined
+def count_overdue(m: Handle) -> None:
+    slot, m.labels.overdue = m.waiting.first[EVENTS] - 1, 0
+    while m.clock.leapt and slot >= 0 and clock.is_up(m, slot, m.clock.now):
+        m.labels.overdue += m.events[slot].state in (OPEN, HELD)
+        slot = m.events[slot].after - 1
 
 
 @kernel
@@ -147,7 +171,7 @@ def deliver(m: Handle, due: float) -> bool:
         if slot < 0:
             return True
         event = m.events[slot]
-        if event.state == HELD:
+        if event.state == HELD or (event.state == OPEN and not clock.is_up(m, slot, m.clock.now)):
             is_stored = m.head.RESTATES and event.context >= STORED
             if not arrive(m, slot, event.target, float(event.weight), is_stored):
                 return False
@@ -167,52 +191,63 @@ def ripen(m: Handle, by: float) -> bool:
 
     The oldest event of all is mature, since no earlier label can still come.
     """
-    store, clock = m.waiting, m.clock
+    store, held = m.waiting, m.clock
     while True:
         slot = store.first[EVENTS] - 1
         if slot < 0:
             return True
         event = m.events[slot]
-        event.time = min(event.time, clock.now)  # the clock may have taken back a leap
-        is_up = clock.timeout > 0 and clock.now - event.time >= clock.timeout
+        is_up = clock.is_up(m, slot, clock.certain(m))
         if event.state in (OPEN, HELD) and is_up:
-            if not clock.has_timeout_label:
+            if not held.has_timeout_label:
                 waiting.remove(m, slot)
-            elif not arrive(m, slot, clock.timeout_label, float(event.weight), False):
+            elif not arrive(m, slot, held.timeout_label, float(event.weight), False):
                 return False
             m.labels.expired += 1
             continue
         # Or a new model could learn from nothing but a first label that came early.
-        must_age = clock.has_timeout_label and not m.labels.is_silence_told and by < math.inf
+        must_age = held.has_timeout_label and not m.labels.is_silence_told and by < math.inf
         if event.state != MATURING or (must_age and not is_up):
             slot = waiting.next_due(m, MATURITIES, by) if store.queued[MATURITIES] else -1
         if slot < 0:
-            return not clock.has_timeout_label or _presume(m)
+            return not held.has_timeout_label or m.series.column_count > 0 or _presume(m)
         if not _open(m, slot, 1):
             return False
         _teach(m, slot, False)
 
 
+@inlined
+def _presumed_age(m: Handle) -> float:
+    """How long an event must have waited to be presumed silent."""
+    held, now, oldest = m.labels, clock.certain(m), m.events[m.waiting.first[EVENTS] - 1].time
+    age = max(PRESUMED_AGE * held.longest_wait, YOUNGEST * m.clock.timeout)
+    if held.presumed_age:
+        age = min(age, held.presumed_age + GROWTH * (now - held.presumed_at))
+    elif held.told < LEAST_TOLD or now - oldest <= max(PROVEN_AGE * held.longest_wait, age):
+        return math.inf
+    held.presumed_age, held.presumed_at = age, now
+    return age
+
+
 @kernel
 def _presume(m: Handle) -> bool:
-    """Learn the events that have waited longer than any label has taken."""
-    store, clock, longest = m.waiting, m.clock, m.labels.longest_wait
-    is_proven = clock.now - m.events[store.first[EVENTS] - 1].time > PROVEN_AGE * longest
-    if not is_proven or m.labels.told < LEAST_TOLD or m.series.column_count:
-        return True
-    age = max(PRESUMED_AGE * longest, YOUNGEST * clock.timeout)
+    """Learn the events that have waited longer than labels take."""
+    store, silence = m.waiting, m.clock.timeout_label
+    latest = clock.certain(m) - _presumed_age(m)
+    if m.clock.leapt and m.clock.was_blank:  # It has nothing else to answer from.
+        latest = max(latest, m.clock.now - m.clock.timeout)
     while True:
         slot = (m.events[store.presumed - 1].after if store.presumed else store.first[EVENTS]) - 1
-        if slot < 0 or clock.now - m.events[slot].time < age:
+        if slot < 0 or m.events[slot].time > latest:
             return True
-        if not _open(m, slot, m.head.room_for(m, clock.timeout_label)):
+        if not _open(m, slot, m.head.room_for(m, silence)):
             return False
         if m.events[slot].state == MATURING:
             _teach(m, slot, False)
             continue
         if m.events[slot].state != TAUGHT:
-            m.head.accept(m, clock.timeout_label)
+            m.head.accept(m, silence)
             served.answered(m, m.events[slot].position, _staleness(m, slot))
-            _learn(m, slot, m.head.register(m, clock.timeout_label), True)
+            _learn(m, slot, m.head.register(m, silence), True)
             teaching.finish(m)
         store.presumed, m.work.stage = slot + 1, row.RAW

@@ -90,11 +90,14 @@ def check(a: Arrays) -> None:
     free = np.flatnonzero(state == FREE) + 1
     linked = np.sort(np.r_[held["free"], events["after"][free - 1]])
     require(linked == np.r_[0, free], "a free event is in use")
-    for states, count in (
-        (HELD, a.core["labels"]),
-        ((MATURING, TAUGHT), a.classification["arrived"]),
-    ):
-        a.head.check_targets(a, events["target"][: held["used"]][np.isin(state, states)], count)
+    targets, queued = (
+        events["target"][: held["used"]],
+        a.queues[ARRIVALS, : held["queued"][ARRIVALS]],
+    )
+    due = events[queued["slot"]]
+    set_aside = due["target"][(due["state"] == OPEN) & (due["serial"] == queued["serial"])]
+    a.head.check_targets(a, np.r_[targets[state == HELD], set_aside], a.core["labels"])
+    a.head.check_targets(a, targets[state >= MATURING], a.classification["arrived"])
 
 
 @kernel
@@ -118,8 +121,7 @@ def plan_room(m: Handle, words: int) -> bool:
 
 @inlined
 def plan_queues(m: Handle) -> None:
-    """The label of a row with an absurd time is queued a second time, when the next belies it."""
-    wanted = max(m.waiting.queued[ARRIVALS] + 2, m.waiting.queued[MATURITIES] + 1, 64)
+    wanted = max(m.waiting.queued[ARRIVALS] + 1, m.waiting.queued[MATURITIES] + 1, 64)
     m.wanted.queued = need(m, wanted, m.queues.shape[1])
 
 
@@ -197,8 +199,21 @@ def _is_sooner(heap: np.ndarray, one: int, due: float, serial: int) -> bool:
 
 @kernel
 def schedule(m: Handle, queue: int, slot: int, due: float) -> None:
-    heap, at, serial = m.queues[queue], m.waiting.queued[queue], m.events[slot].serial
     m.waiting.queued[queue] += 1
+    _rise(m.queues[queue], m.waiting.queued[queue] - 1, due, m.events[slot].serial, slot)
+
+
+@inlined
+def reschedule(m: Handle, queue: int, after: int, due: float) -> None:
+    """Give one due time to all that were served after a serial."""
+    heap = m.queues[queue]
+    for at in range(m.waiting.queued[queue]):
+        serial = heap[at].serial
+        _rise(heap, at, due if serial > after else heap[at].due, serial, heap[at].slot)
+
+
+@inlined
+def _rise(heap: np.ndarray, at: int, due: float, serial: int, slot: int) -> None:
     while at and not _is_sooner(heap, (at - 1) >> 1, due, serial):
         heap[at] = heap[(at - 1) >> 1]
         at = (at - 1) >> 1

@@ -382,6 +382,11 @@ def agreement(m: Handle, target: float, trace: float) -> float:
 @inlined
 def answer(m: Handle, batch: Handle, i: int, context: int) -> None:
     result, pooled, best, mass = batch.results[i], m.pooled, -1, 0.0
+    silence = int(known(m, m.clock.timeout_label)) if m.nowcast.lift else 0
+    if m.nowcast.lift and silence < m.core.classes:
+        pooled = m.long_term_opinion  # the pool must learn from its own opinion
+        for c in range(m.core.classes):
+            pooled[c] = m.pooled[c] * (math.exp(-m.nowcast.lift) if c == silence else 1.0)
     for c in range(m.core.classes):
         mass += pooled[c]
         best = c if best < 0 or pooled[c] > pooled[best] else best

@@ -88,6 +88,8 @@ class Scorer:
         if not self._n_entries:
             return
         given = np.concatenate([batch.view(f"V{ENTRY.itemsize}") for batch in self._batches])
+        backwards = given.view(ENTRY)["clock"][::-1]
+        np.minimum.accumulate(backwards, out=backwards)  # The model may have taken back a leap.
         entries, slots = self.events.match(given.view(ENTRY))
         is_served, has_truth = ~np.isnan(entries["prediction"]), ~np.isnan(entries["truth"])
         rows = self.scores.rows + is_served.cumsum() - 1
