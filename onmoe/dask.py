@@ -31,6 +31,7 @@ def fit(model: Model, frame: Any, target: Hashable) -> Model:
     for name in (target, model.time, *series) if series else (target,):
         if name not in frame.columns:
             raise ValueError(f"The frame has no column {name!r}; it has {list(frame.columns)[:20]}")
+    originals = _labels_before_text(frame, target)
     if series:
         count = min(max(len(frame) // LEAST_SERIES_ROWS, 1), frame.npartitions)
         frame = (
@@ -40,7 +41,7 @@ def fit(model: Model, frame: Any, target: Hashable) -> Model:
         )
     partitions = frame.to_delayed()
     learned = [
-        dask.delayed(_learn)(type(model), parameters, partition, target)
+        dask.delayed(_learn)(type(model), parameters, partition, target, originals)
         for parameters, partition in zip(_clones(model, len(partitions)), partitions, strict=True)
     ]
     result = merge_in_tree([*learned, model]).compute()
@@ -103,8 +104,46 @@ def _clones(model: Model, count: int) -> list[dict[str, Any]]:
     return [model._get_params() | {"seed": seed + place} for place in range(count)]
 
 
-def _learn(kind: type[Model], parameters: dict[str, Any], rows: Any, target: Hashable) -> Model:
+def _labels_before_text(frame: Any, target: Hashable) -> dict[str, Any]:
+    """Dask turns objects such as `True` into text as it loads them. Its plan has their source."""
+    originals: dict[str, Any] = {}
+    for step in frame.expr.walk() if frame[target].dtype == "string" else ():
+        if type(step).__name__ == "FromPandas":
+            whole = {"pyarrow_strings_enabled": False, "npartitions": 1, "chunksize": None}
+            step = step.substitute_parameters(whole)
+        elif type(step).__name__ == "ArrowStringConversion":
+            step = step.frame
+        else:
+            continue
+        source = need("dask.dataframe", "dask").get_collection_type(step._meta)(step)
+        source = source.to_frame() if source.ndim == 1 else source
+        if target not in source.columns:
+            continue
+        # By partition, since a shuffle cannot carry objects of mixed types.
+        for label in source[target].dropna().map_partitions(_distinct).compute():
+            if originals.setdefault(str(label), label) != label:
+                raise ValueError(
+                    f"Dask has made one text of the labels {originals[str(label)]!r} and "
+                    f"{label!r} in {target!r}; set its dataframe.convert-string to False"
+                )
+    return originals
+
+
+def _distinct(labels: Any) -> Any:
+    return labels.drop_duplicates()
+
+
+def _learn(
+    kind: type[Model],
+    parameters: dict[str, Any],
+    rows: Any,
+    target: Hashable,
+    originals: dict[str, Any],
+) -> Model:
     model = kind(**parameters)
+    if originals:
+        rows = rows.copy(deep=False)
+        rows[target] = rows[target].astype(object).map(lambda text: originals.get(text, text))
     if model.series is not None:
         rows = rows[rows[target].notna()].sort_values(
             [model.time, *model.engine.settings.series_columns]

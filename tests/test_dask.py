@@ -2,6 +2,7 @@ import json
 import os
 import signal
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -93,6 +94,37 @@ def test_dates_and_flags_that_dask_turns_to_text_mean_what_they_did(client):
     model = onmoe.dask.fit(onmoe.MoERegressor(seed=1), frame, "y")
     assert rmse(model.predict_many(X), y) < 0.2
     assert onmoe.dask.predict(model, frame).compute().equals(model.predict_many(X))
+
+
+def from_delayed(rows, npartitions):
+    parts = np.array_split(np.arange(len(rows)), npartitions)
+    return dd.from_delayed([dask.delayed(rows.iloc[part]) for part in parts])
+
+
+@pytest.mark.parametrize("load", [dd.from_pandas, from_delayed])
+@pytest.mark.parametrize("labels", [(False, True), (0, 1), ("0", "1"), ("True", 2.5), ("007", 7)])
+def test_labels_that_dask_turns_to_text_are_the_classes_of_pandas(client, load, labels):
+    rows = table(300)
+    rows["y"] = pd.Series([labels[int(a > 0)] for a in rows.a], dtype=object).mask(rows.b > 0.5)
+    frame, X = load(rows, npartitions=3), rows.drop(columns="y")
+    assert frame.y.dtype == "string"
+    model = onmoe.dask.fit(onmoe.MoEClassifier(seed=1), frame[frame.a > -9], "y")
+    classes = model.predict_proba_one({})
+    assert {(label, type(label)) for label in classes} == {(y, type(y)) for y in labels}
+    assert (model.predict_many(X) == rows.y)[rows.y.notna()].mean() > 0.9
+
+
+def test_quantities_that_dask_turns_to_text_are_learned(client):
+    rows = table(300)
+    frame = dd.from_pandas(rows.assign(y=rows.a.astype(object)), npartitions=2)
+    model = onmoe.dask.fit(onmoe.MoERegressor(seed=1), frame, "y")
+    assert rmse(model.predict_many(rows.drop(columns="y")), rows.a) < 0.2 * rows.a.std()
+
+
+def test_two_labels_that_dask_has_made_one_are_refused(client):
+    frame = dd.from_pandas(table(20).assign(y=[1, "1"] * 10), npartitions=2)
+    with pytest.raises(ValueError, match="one text of the labels 1 and '1'"):
+        onmoe.dask.fit(onmoe.MoEClassifier(), frame, "y")
 
 
 def test_bad_arguments(client):

@@ -1,5 +1,6 @@
 """The commands, and the one place where an error becomes a line and an exit status."""
 
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -42,6 +43,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if [*arguments] == ["--version"]:
         print(f"onmoe {__version__}")
         return 0
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A label may be beyond the locale's letters.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return app(arguments or ["--help"], prog_name="onmoe", standalone_mode=False) or 0
     except typer.TyperException as error:

@@ -245,3 +245,10 @@ def test_a_carriage_return_in_a_label_starts_no_row(cli, read):
 
 def test_it_tells_its_version(cli):
     assert cli("--version").out == f"onmoe {onmoe.__version__}\n"
+
+
+def test_a_label_that_the_terminal_cannot_show_is_escaped(cli, monkeypatch):
+    Path("d.csv").write_text("a,y\n" + "1,é\n2,ü\n" * 9, encoding="utf-8")
+    monkeypatch.setattr(sys, "stdout", screen := io.TextIOWrapper(io.BytesIO(), "ascii"))
+    assert cli("run d.csv --target y").status == 0
+    assert rb"\xfc" in screen.buffer.getvalue()

@@ -47,6 +47,18 @@ def test_events_with_keys_and_late_labels_are_usual_too(kind):
     assert 0.003 < np.mean(novelty[2000:] > 0.99) < 0.025
 
 
+def test_a_quiet_hour_is_usual_but_a_busy_hours_value_in_it_is_not(kind):
+    random = np.random.default_rng(0)
+    hours = random.normal(13, 4, 30_000).clip(0, 23.9)
+    X = pd.DataFrame({"at": 24 * random.integers(100, size=len(hours)) + hours})
+    X["load"], X["other"] = hours + random.normal(0, 0.5, len(X)), random.normal(size=len(X))
+    X["load"] = X["load"].clip(9, 17) + random.normal(0, 0.5, len(X))
+    X["at"], model, is_quiet = pd.to_datetime(X["at"], unit="h"), kind(seed=1), abs(hours - 13) > 7
+    model.learn_many(X, X["other"] > 0 if kind is onmoe.MoEClassifier else X["other"])
+    assert np.mean(model.novelty_many(X[is_quiet]) > 0.99) < 0.05
+    assert np.mean(model.novelty_many(X[hours < 6].assign(load=17)) > 0.99) > 0.9
+
+
 def test_one_row_scores_as_in_a_batch_and_farther_is_more_novel(kind):
     model, X = trained(kind, 3), np.outer([0, 2, 5, 50, 1e4], [0, 0, 1])
     novelty = [model.novelty_one(dict(enumerate(row))) for row in X]
