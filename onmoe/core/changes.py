@@ -1,7 +1,7 @@
 """The latest changes that a user may want to know of."""
 
 from onmoe.core.parts import Arrays, record, saved, within
-from onmoe.jit.compiler import kernel
+from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 
 KEPT = 64
@@ -21,13 +21,30 @@ ARRAYS = {"change_log": saved(record(row="i8", time="f8", kind="i8", subject="i8
 
 
 def check(a: Arrays) -> None:
-    within("the count of changes", a.changes["count"], 0)
+    within("the count of changes", a.changes["count"], 0, KEPT)
     within("a change", a.change_log["kind"], 0, len(KINDS) - 1)
+
+
+@inlined
+def _make_room(m: Handle) -> None:
+    """Drop the oldest of the commonest kind, so that routine never pushes out a rare alarm."""
+    log, oldest, most = m.change_log, 0, 0
+    for i in range(KEPT):
+        alike = 0
+        for other in log:
+            alike += other.kind == log[i].kind
+        if alike > most:
+            oldest, most = i, alike
+    for i in range(oldest, KEPT - 1):
+        log[i] = log[i + 1]
+    m.changes.count -= 1
 
 
 @kernel
 def note(m: Handle, kind: int, subject: int) -> None:
-    change = m.change_log[m.changes.count % KEPT]
+    if m.changes.count == KEPT:
+        _make_room(m)
+    change = m.change_log[m.changes.count]
     change.row, change.time = m.core.learned, m.clock.now - m.clock.shift
     change.kind, change.subject = kind, subject
     m.changes.count += 1
@@ -36,7 +53,7 @@ def note(m: Handle, kind: int, subject: int) -> None:
 @kernel
 def was_noted(m: Handle, kind: int, rows: int) -> bool:
     """Whether such a change has been logged within so many rows."""
-    for change in m.change_log[: min(m.changes.count, KEPT)]:
+    for change in m.change_log[: m.changes.count]:
         if change.kind == kind and change.row > m.core.learned - rows:
             return True
     return False

@@ -96,11 +96,11 @@ def _close_block(m: Handle, watch: Record, least_variance: float, falls: bool) -
 def _raise(m: Handle, watch: Record, kind: int, column: int) -> None:
     """Log a change, unless it has just been logged, as for another value of the same column."""
     for back in range(min(m.changes.count, 16)):
-        earlier = m.change_log[(m.changes.count - 1 - back) % changes.KEPT]
+        earlier = m.change_log[m.changes.count - 1 - back]
         if (earlier.kind, earlier.subject) == (kind, column) and earlier.row > watch.since - 1000:
             return
     changes.note(m, kind, column)
-    change = m.change_log[(m.changes.count - 1) % changes.KEPT]
+    change = m.change_log[m.changes.count - 1]
     change.row, change.time = watch.since, watch.since_time
 
 

@@ -172,10 +172,7 @@ def _region(traits: list[tuple[Axis, float, float, float]]) -> list[str]:
 
 
 def _events(model: Model) -> list[Event]:
-    count, events = model.state.count("changes", "count"), []
-    logged = model.state["change_log"][
-        np.arange(max(0, count - changes.KEPT), count) % changes.KEPT
-    ]
+    logged, events = model.state["change_log"][: model.state.count("changes", "count")], []
     for row, time, kind, subject in logged.tolist():
         if kind >= changes.RESCALED:
             known = model.reader.columns.get(

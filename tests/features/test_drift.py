@@ -97,3 +97,13 @@ def test_large_errors_that_are_usual_breed_few_concepts(noise):
     summary = model.summary()
     assert alarms(summary) == []
     assert sum(event.kind.startswith("concept") for event in summary.events) < 10
+
+
+def test_concepts_that_keep_returning_do_not_push_an_alarm_out_of_the_log():
+    X, model = inputs(200_000), onmoe.MoERegressor(seed=1)
+    X["idle"] *= np.where(X.index >= CHANGE, 3, 1)
+    is_reversed = (X.index > 2 * CHANGE) & (X.index // 500 % 2 == 0)
+    summary = summary_after(model, X, np.where(is_reversed, -1, 1))
+    assert len(summary.events) == 64
+    assert summary.events[-1].row > 190_000
+    assert [event.subject for event in summary.events if event.kind == "inputs changed"] == ["idle"]
