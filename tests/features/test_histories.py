@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import onmoe
 from onmoe.core.encoding.histories import MAX_HISTORIES
@@ -43,6 +44,20 @@ def test_a_pair_of_keys_has_a_history_of_its_own():
     y = random.normal(size=(25, 25))[origin, goal] + 0.2 * random.normal(size=10_000)
     X = events(random, origin=named(origin), goal=named(goal))
     assert rmse(onmoe.MoERegressor(time="time", seed=1).replay(X, y)[7000:], y[7000:]) < 0.3
+
+
+@pytest.mark.parametrize("spell", [named, lambda numbers: 1000 * numbers], ids=["text", "numbers"])
+def test_a_reply_is_judged_by_the_message_that_it_answers(spell):
+    """No two people meet again, so only the pair without its direction has a past."""
+    random = np.random.default_rng(0)
+    people, moods = random.integers(500, size=(2, 3000)), random.normal(size=3000)
+    turns = np.arange(3000) + np.array([[0], [20]]) * random.random(3000)
+    order = turns.ravel().argsort()
+    sender, recipient = np.c_[people, people[::-1]][:, order]
+    y, is_reply = np.tile(moods, 2)[order], order >= 3000
+    X = events(random, sender=spell(sender), recipient=spell(recipient))
+    errors = onmoe.MoERegressor(time="time", seed=1).replay(X, y) - y
+    assert errors[3000:][is_reply[3000:]].std() < 0.4
 
 
 def test_a_label_is_never_in_the_history_that_its_own_row_learns_from():

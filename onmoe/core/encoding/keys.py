@@ -3,6 +3,9 @@
 Columns of text, columns of numbers and pairs of keys are all candidates. A candidate is on trial
 until the last target seen with the same value tells more of the next than the model knew, and
 more than the last one seen with a merely similar value does. The evidence is a likelihood ratio.
+
+Two keys may name the same things, as sender and recipient do. If on a clock their pairs come back
+reversed, the *mutual* pair, which has no direction, is a key too.
 """
 
 from onmoe.core import chance, index
@@ -14,11 +17,12 @@ from onmoe.jit.handle import Handle
 
 MAX_CANDIDATES, MAX_PAIRED = 96, 6
 TRIALS = 1 << 15  # values whose last target is remembered
-TEXT, NUMERAL, PAIR = range(3)
+TEXT, NUMERAL, PAIR, MUTUAL = range(4)
 LEAST_VALUES, LEAST_REPEATS = 12, 8  # with fewer values, flags or hats say it all
 FIRST_TRIAL, REST = 4096, 8  # rows; after them a candidate is tried on one stretch in REST
 FREE_KEYS = 3  # on a clock, a pair that recurs needs no evidence while there are fewer keys
 LEAST_ID_SPREAD = 100  # the standard deviation of whole numbers that may be IDs
+LEAST_REVERSALS = 0.05  # of the rows of a pair
 SIMILAR = 8  # ranges of a number
 NOVELTY_ROWS, LEAST_NOVELTY = 200, 0.005
 
@@ -30,6 +34,7 @@ CANDIDATE = record(
     second="i4",
     rows="f8",
     repeats="f8",
+    reversals="f8",  # rows of a pair that had been seen the other way round
     marks="i8",  # a bit for each value, by its hash
     values="f4",  # how many are set
     evidence="f4",
@@ -75,13 +80,23 @@ def identify(m: Handle) -> None:
         if cell.kind in (NUMBER, CATEGORY, SPELLING):
             c = index.find(candidates, m.candidate_index, cell.key)
             if c >= 0 and cell.kind == NUMBER:
-                identities[c] = chance.mix(cell.key, chance.bits(cell.value)) | 1
+                identities[c] = (cell.key | 1) ^ (chance.mix(0, chance.bits(cell.value)) << 1)
             elif c >= 0:
                 identities[c] = category_key(cell.key, cell.value)
     for c in range(m.keys.candidates):
         first, second = identities[candidates[c].first], identities[candidates[c].second]
-        if candidates[c].kind == PAIR and first and second:
+        if candidates[c].kind >= PAIR and first and second:
             identities[c] = chance.mix(first, second) | 1
+            if candidates[c].kind == MUTUAL:
+                either = min(identities[c], _reversed(m, candidates[c]))
+                identities[c] = chance.mix(candidates[c].key, either) | 1
+
+
+@inlined
+def _reversed(m: Handle, pair: Record) -> int:
+    """The identity of the current row's pair, with each value in the other's column."""
+    swap = (m.candidates[pair.first].key | 1) ^ (m.candidates[pair.second].key | 1)
+    return chance.mix(m.identities[pair.second] ^ swap, m.identities[pair.first] ^ swap) | 1
 
 
 @inlined
@@ -105,7 +120,7 @@ def add_values(m: Handle, count: int) -> int:
 
 @inlined
 def column_of(m: Handle, candidate: Record) -> int:
-    return m.candidates[candidate.second].key if candidate.kind == PAIR else candidate.key
+    return m.candidates[candidate.second].key if candidate.kind >= PAIR else candidate.key
 
 
 @kernel
@@ -153,12 +168,14 @@ def try_candidates(m: Handle, target: float) -> int:
     trace = m.head.trace(m, target)
     for c in range(keys.candidates):
         candidate, identity = m.candidates[c], m.identities[c]
-        hardly_repeats = (
-            candidate.rows > NOVELTY_ROWS and candidate.repeats < 0.002 * candidate.rows
-        )
+        repeats = candidate.repeats + candidate.reversals
+        hardly_repeats = candidate.rows > NOVELTY_ROWS and repeats < 0.002 * candidate.rows
         if identity == 0 or (hardly_repeats and identity & 0x1C):
             continue
-        trial, tag = m.trials[(identity >> 5) & (TRIALS - 1)], (identity >> 32) & 0xFFFFFFFF
+        if candidate.kind == PAIR and m.clock.column and not m.series.column_count:
+            _try_reversed(m, c)
+        place, tag = _place_and_tag(identity)
+        trial = m.trials[place]
         repeated = trial.tag == tag
         mark = 1 << (identity >> 20 & 63)
         candidate.values += candidate.marks & mark == 0
@@ -173,6 +190,22 @@ def try_candidates(m: Handle, target: float) -> int:
             convinced = c if _is_convincing(m, candidate) else convinced
         trial.tag, trial.trace, candidate.similar[m.ranges[c]] = tag, trace, trace
     return convinced if keys.count < derived.MAX_KEYS else -1
+
+
+@inlined
+def _place_and_tag(identity: int) -> tuple[int, int]:
+    return (identity >> 5) & (TRIALS - 1), (identity >> 32) & 0xFFFFFFFF
+
+
+@inlined
+def _try_reversed(m: Handle, c: int) -> None:
+    pair, identity = m.candidates[c], _reversed(m, m.candidates[c])
+    place, tag = _place_and_tag(identity)
+    pair.reversals += m.trials[place].tag == tag and identity != m.identities[c]
+    if pair.reversals > LEAST_REVERSALS * max(pair.rows, NOVELTY_ROWS):
+        key = chance.mix(pair.key, MUTUAL)
+        if index.find(m.candidates, m.candidate_index, key) < 0:
+            _nominate(m, key, MUTUAL, pair.first, pair.second)
 
 
 @inlined
@@ -196,8 +229,10 @@ def _is_convincing(m: Handle, candidate: Record) -> bool:
     recurs = varied and candidate.rows > NOVELTY_ROWS and candidate.novelty < 0.5
     if on_clock and recurs and candidate.kind == PAIR and m.keys.count < FREE_KEYS:
         return True
-    if candidate.kind == PAIR and m.keys.count >= m.keys.most_with_pairs:
+    if candidate.kind >= PAIR and m.keys.count >= m.keys.most_with_pairs:
         return False
+    if candidate.kind == MUTUAL:
+        return varied
     proven = candidate.evidence > m.keys.conviction + 1.5 * candidate.control
     return proven and (varied or (on_clock and candidate.kind != NUMERAL))
 
@@ -206,9 +241,9 @@ def _is_convincing(m: Handle, candidate: Record) -> bool:
 def choose(m: Handle, c: int) -> None:
     """Make a candidate a key, and its pairs with the earlier keys candidates."""
     keys, candidate = m.keys, m.candidates[c]
-    for k in range(min(keys.count, MAX_PAIRED) if candidate.kind != PAIR else 0):
+    for k in range(min(keys.count, MAX_PAIRED) if candidate.kind < PAIR else 0):
         other = m.candidates[m.chosen[k]]
-        if other.kind != PAIR:
+        if other.kind < PAIR:
             _nominate(m, chance.mix(other.key, candidate.key), PAIR, m.chosen[k], c)
     candidate.source, m.chosen[keys.count] = derived.KEYS + keys.count, c
     keys.count += 1
