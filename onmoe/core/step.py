@@ -281,7 +281,7 @@ def _keep(
     event.weight = weights.bounded(batch.weights[i]) if is_held else 1.0
     if not is_held:
         return
-    event.target, event.context = _target(batch, i), context + labels.STORED * is_stored
+    event.target, event.context = _target(batch, i), event.context + waiting.STORED * is_stored
     if len(batch.label_times):
         due, held.held_for = min(max(due, held.now), LARGEST) if due == due else math.nan, 0.0
     elif held.delay or m.series.column_count:

@@ -160,3 +160,15 @@ def test_stragglers_do_not_hasten_the_first_label_after_a_gap(first, gap, timeou
     )
     assert list(honest[: first + 24]) == list(other[: first + 24])
     assert list(honest) != list(other)
+
+
+@pytest.mark.parametrize("timeout", [None, "9d"])
+def test_a_wrong_time_hastens_no_held_label(timeout):
+    wrong = X.assign(time=X.time + 20 * DAY * (X.index == 1200))
+    honest, other = (
+        onmoe.MoERegressor(time="time", delay="7d", timeout=timeout, seed=1).replay(wrong, targets)
+        for targets in (y, y + 3 * (X.index == 1190))
+    )
+    is_before = X.time < X.time[1190] + 7 * DAY
+    assert list(honest[is_before]) == list(other[is_before])
+    assert list(honest) != list(other)

@@ -1,9 +1,9 @@
 """The stream's clock, in seconds. Without a time column, it counts events.
 
 Late rows do not move it. A row that is far ahead moves it only once the next row agrees, so that
-one absurd timestamp expires nothing. With a time-out, so does any gap that the stream has shown to
-be unusual. Other unusual gaps are *leaps*: they are believed, but no event is let go for one until
-the next row agrees, and else it is taken back. If rows stay far behind, their times are shifted up.
+one absurd timestamp expires nothing and hastens no label. In a settled stream, so does any unusual
+gap. In a young one that is a *leap*: it is believed, but no event is let go for it until the next
+row agrees, and else it is taken back. If rows stay far behind, their times are shifted up.
 """
 
 import math
@@ -19,7 +19,8 @@ DAY = 86_400.0
 LEAP = 20.0  # times the longest gap, delay or time-out; a longer step needs a second row
 LEAST_LEAP, FIRST_LEAP = 30 * DAY, 3660 * DAY
 FIRST_ROWS, MOST_BEHIND = 16, 1000
-SETTLED_ROWS, RECORD = 1000, 2.0  # after so many rows, so many times their longest gap is unusual
+SETTLED_ROWS = 1000
+RECORD = 2.0  # times the longest gap is unusual with a time-out, and else LEAP times
 STRAGGLERS = 100  # rows from before a gap that may follow the first one after it
 MAX_DATES = 4  # other columns of dates, that are stated as a distance from the clock
 
@@ -76,8 +77,9 @@ def read(m: Handle) -> None:
     gap, agrees = time - clock.now, clock.suspect != 0 and abs(time - clock.suspect) <= leap
     clock.is_behind = gap < 0
     is_unusual = gap > (RECORD if clock.timeout else LEAP) * clock.longest_gap
-    is_settled = clock.rows > SETTLED_ROWS and clock.longest_gap > 0 and not m.series.column_count
-    is_far = gap > leap or (is_unusual and is_settled and clock.timeout > 0)
+    is_settled = clock.rows > SETTLED_ROWS and clock.longest_gap > 0
+    is_series = m.series.column_count > 0 or m.series.step > 0  # it would lose a suspect's value
+    is_far = gap > leap or (is_unusual and is_settled and not is_series)
     if is_far or is_unusual:
         _doubt(m, time, leap)
     if is_far and agrees:
@@ -106,6 +108,10 @@ def _settle_leap(m: Handle, time: float) -> None:
     if clock.now - time > clock.leapt / 2:
         clock.now -= clock.leapt
         _redate(m, clock.now)
+        slot = m.waiting.last[waiting.EVENTS] - 1
+        is_held = slot >= 0 and m.events[slot].state in (waiting.HELD, waiting.TAUGHT)
+        if is_held and clock.held_for and m.events[slot].serial > clock.doubted_serial:
+            waiting.schedule(m, waiting.ARRIVALS, slot, clock.now + clock.held_for)
     else:
         clock.longest_gap, clock.doubted = max(clock.longest_gap, clock.leapt), 0.0
     clock.leapt = 0.0
@@ -123,13 +129,11 @@ def _doubt(m: Handle, time: float, leap: float) -> None:
 
 @kernel
 def _redate(m: Handle, time: float) -> None:
-    """The rows since the doubt began have happened at this time."""
-    clock, last = m.clock, m.waiting.last[waiting.EVENTS] - 1
-    slot = last
-    while slot >= 0 and m.events[slot].serial > clock.doubted_serial:
-        m.events[slot].time, slot = time, m.events[slot].before - 1
-    if slot != last and clock.held_for:
-        waiting.reschedule(m, waiting.ARRIVALS, clock.doubted_serial, time + clock.held_for)
+    """The doubted rows have happened at this time. `labels.deliver` holds their labels longer."""
+    slot = m.waiting.last[waiting.EVENTS] - 1
+    while slot >= 0 and m.events[slot].serial > m.clock.doubted_serial:
+        event = m.events[slot]
+        event.time, slot = time if event.context & waiting.DOUBTED else event.time, event.before - 1
 
 
 @inlined

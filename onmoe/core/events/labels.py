@@ -19,7 +19,6 @@ from onmoe.core.series import holidays, lags
 from onmoe.jit.compiler import inlined, kernel
 from onmoe.jit.handle import Handle
 
-STORED = 128  # added to the context of an event whose series has its value already
 LEAST_TOLD = 30  # labels, to know how long one takes
 # Times the longest wait: when silence is presumed, and how old an event must have grown to show
 # that no longer wait is merely yet to end.
@@ -170,9 +169,14 @@ def deliver(m: Handle, due: float) -> bool:
         m.work.is_ripening = False
         if slot < 0:
             return True
-        event = m.events[slot]
+        event, own_due = m.events[slot], m.events[slot].time + m.clock.held_for
+        is_redated = event.context & waiting.DOUBTED != 0 and m.clock.held_for > 0
+        if is_redated and event.state != OPEN and own_due > due:
+            waiting.pop(m, ARRIVALS)
+            waiting.schedule(m, ARRIVALS, slot, own_due)
+            continue
         if event.state == HELD or (event.state == OPEN and not clock.is_up(m, slot, m.clock.now)):
-            is_stored = m.head.RESTATES and event.context >= STORED
+            is_stored = m.head.RESTATES and event.context >= waiting.STORED
             if not arrive(m, slot, event.target, float(event.weight), is_stored):
                 return False
         elif event.state == TAUGHT:

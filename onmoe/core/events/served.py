@@ -111,6 +111,8 @@ def keep(m: Handle, key: int, state: int, context: int, with_votes: bool) -> int
     event = m.events[slot]
     event.serial, event.learned = m.served.count, m.core.learned & 0xFFFFFFFF
     event.position, event.context = min(m.served.unanswered, 0xFFFF), context
+    if state != NOTE and (m.clock.suspect or m.clock.leapt):
+        event.context += waiting.DOUBTED
     event.expected = m.head.expected(m) if m.core.learned else 0.0
     return slot
 

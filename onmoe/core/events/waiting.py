@@ -21,6 +21,8 @@ MATURING = 4  # its label has arrived and is in the histories, but members must 
 TAUGHT = 5  # members have learned it, but histories must wait
 EVENTS, NOTES = range(2)  # lists
 ARRIVALS, MATURITIES = range(2)  # queues
+# Added to an event's context: its time was in doubt; its series has its value already.
+DOUBTED, STORED = 64, 128
 
 EVENT = record(
     key="i8",  # a digest of its id, or for a note of its row; 0 if it is not in the index
@@ -121,7 +123,8 @@ def plan_room(m: Handle, words: int) -> bool:
 
 @inlined
 def plan_queues(m: Handle) -> None:
-    wanted = max(m.waiting.queued[ARRIVALS] + 1, m.waiting.queued[MATURITIES] + 1, 64)
+    """The label of a row that leapt is queued a second time, when the next belies it."""
+    wanted = max(m.waiting.queued[ARRIVALS] + 2, m.waiting.queued[MATURITIES] + 1, 64)
     m.wanted.queued = need(m, wanted, m.queues.shape[1])
 
 
@@ -199,21 +202,8 @@ def _is_sooner(heap: np.ndarray, one: int, due: float, serial: int) -> bool:
 
 @kernel
 def schedule(m: Handle, queue: int, slot: int, due: float) -> None:
+    heap, at, serial = m.queues[queue], m.waiting.queued[queue], m.events[slot].serial
     m.waiting.queued[queue] += 1
-    _rise(m.queues[queue], m.waiting.queued[queue] - 1, due, m.events[slot].serial, slot)
-
-
-@inlined
-def reschedule(m: Handle, queue: int, after: int, due: float) -> None:
-    """Give one due time to all that were served after a serial."""
-    heap = m.queues[queue]
-    for at in range(m.waiting.queued[queue]):
-        serial = heap[at].serial
-        _rise(heap, at, due if serial > after else heap[at].due, serial, heap[at].slot)
-
-
-@inlined
-def _rise(heap: np.ndarray, at: int, due: float, serial: int, slot: int) -> None:
     while at and not _is_sooner(heap, (at - 1) >> 1, due, serial):
         heap[at] = heap[(at - 1) >> 1]
         at = (at - 1) >> 1
