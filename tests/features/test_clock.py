@@ -172,3 +172,15 @@ def test_a_wrong_time_hastens_no_held_label(timeout):
     is_before = X.time < X.time[1190] + 7 * DAY
     assert list(honest[is_before]) == list(other[is_before])
     assert list(honest) != list(other)
+
+
+def test_an_outage_does_not_make_a_later_wrong_time_believable():
+    paused = X.time + 10 * DAY * (X.index >= 300)
+    clean, wrong = (serve(paused + ahead * (X.index == 1200))[0] for ahead in (0, 5 * DAY))
+    assert (wrong.n_expired, wrong.n_rows) == (clean.n_expired, clean.n_rows)
+
+
+def test_wrong_times_close_together_keep_their_labels():
+    model = onmoe.MoERegressor(time="time", delay="1d", timeout="3d", seed=1)
+    model.replay(X.assign(time=X.time + 5 * DAY * X.index.isin([500, 510, 520])), y)
+    assert model.n_expired == 0

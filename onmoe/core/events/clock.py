@@ -21,6 +21,7 @@ LEAST_LEAP, FIRST_LEAP = 30 * DAY, 3660 * DAY
 FIRST_ROWS, MOST_BEHIND = 16, 1000
 SETTLED_ROWS = 1000
 RECORD = 2.0  # times the longest gap is unusual with a time-out, and else LEAP times
+COSTLY = 0.25  # of the time-out; a longer step is a leap in any stream
 STRAGGLERS = 100  # rows from before a gap that may follow the first one after it
 MAX_DATES = 4  # other columns of dates, that are stated as a distance from the clock
 
@@ -80,6 +81,7 @@ def read(m: Handle) -> None:
     is_settled = clock.rows > SETTLED_ROWS and clock.longest_gap > 0
     is_series = m.series.column_count > 0 or m.series.step > 0  # it would lose a suspect's value
     is_far = gap > leap or (is_unusual and is_settled and not is_series)
+    is_unusual |= gap > COSTLY * clock.timeout > 0  # though an outage may have been longer
     if is_far or is_unusual:
         _doubt(m, time, leap)
     if is_far and agrees:

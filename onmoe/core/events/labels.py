@@ -159,6 +159,20 @@ def count_overdue(m: Handle) -> None:
         slot = m.events[slot].after - 1
 
 
+@inlined
+def _is_redated(m: Handle, slot: int) -> bool:
+    """Whether its label is held for a time that may not be the one in the queue."""
+    event = m.events[slot]
+    return event.context & waiting.DOUBTED != 0 and event.state != OPEN and m.clock.held_for > 0
+
+
+@inlined
+def _release(m: Handle, slot: int) -> bool:
+    event = m.events[slot]
+    is_stored = m.head.RESTATES and event.context >= waiting.STORED
+    return arrive(m, slot, event.target, float(event.weight), is_stored)
+
+
 @kernel
 def deliver(m: Handle, due: float) -> bool:
     """Let the held labels arrive that are due by then. False if that needs more room."""
@@ -170,14 +184,12 @@ def deliver(m: Handle, due: float) -> bool:
         if slot < 0:
             return True
         event, own_due = m.events[slot], m.events[slot].time + m.clock.held_for
-        is_redated = event.context & waiting.DOUBTED != 0 and m.clock.held_for > 0
-        if is_redated and event.state != OPEN and own_due > due:
+        if _is_redated(m, slot) and own_due > due:
             waiting.pop(m, ARRIVALS)
             waiting.schedule(m, ARRIVALS, slot, own_due)
             continue
         if event.state == HELD or (event.state == OPEN and not clock.is_up(m, slot, m.clock.now)):
-            is_stored = m.head.RESTATES and event.context >= waiting.STORED
-            if not arrive(m, slot, event.target, float(event.weight), is_stored):
+            if not _release(m, slot):
                 return False
         elif event.state == TAUGHT:
             if not _unpack(m, slot):
@@ -202,6 +214,10 @@ def ripen(m: Handle, by: float) -> bool:
             return True
         event = m.events[slot]
         is_up = clock.is_up(m, slot, clock.certain(m))
+        if is_up and event.state == HELD and _is_redated(m, slot) and held.held_for < held.timeout:
+            if not _release(m, slot):
+                return False
+            continue
         if event.state in (OPEN, HELD) and is_up:
             if not held.has_timeout_label:
                 waiting.remove(m, slot)
