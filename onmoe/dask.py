@@ -31,7 +31,7 @@ def fit(model: Model, frame: Any, target: Hashable) -> Model:
     for name in (target, model.time, *series) if series else (target,):
         if name not in frame.columns:
             raise ValueError(f"The frame has no column {name!r}; it has {list(frame.columns)[:20]}")
-    originals = _labels_before_text(frame, target)
+    originals = dask.delayed(_labels_before_text(frame, target), traverse=False)
     if series:
         count = min(max(len(frame) // LEAST_SERIES_ROWS, 1), frame.npartitions)
         frame = (
@@ -126,7 +126,7 @@ def _labels_before_text(frame: Any, target: Hashable) -> dict[str, Any]:
                     f"Dask has made one text of the labels {originals[str(label)]!r} and "
                     f"{label!r} in {target!r}; set its dataframe.convert-string to False"
                 )
-    return originals
+    return {text: label for text, label in originals.items() if not isinstance(label, str)}
 
 
 def _distinct(labels: Any) -> Any:
