@@ -64,16 +64,26 @@ def test_a_leap_expires_at_once_but_lets_nothing_go_until_the_next_row(silence, 
     model.predict_one({"time": START + 2 * DAY}, id="leap")
     assert not model.label(0, "fraud")
     assert (model.n_expired, model.n_pending, model.n_rows) == (20, 1, 20 * bool(silence))
-    assert model.predict_one({}) == silence
+    assert model.predict_one({}) is None
     model.save(tmp_path / "model")
     model = onmoe.load(tmp_path / "model")
     model.predict_one({"time": START + 20 + 2 * DAY * is_real}, id="next")
     if is_real:
         assert (model.n_expired, model.n_pending, model.n_rows) == (20, 2, 20 * bool(silence))
+        assert model.predict_one({}) == silence
     else:
         assert (model.n_expired, model.n_pending, model.n_rows) == (0, 21, 1)
     assert [model.label(id, "fraud") for id in range(20)] == [False] + [not is_real] * 19
+    for id in "mature", "certain":
+        model.predict_one({"time": START + 3 * DAY}, id=id)
     assert (model.predict_proba_one({}).get("fraud", 0) > 0.3) != is_real
+
+
+def test_a_leap_that_is_taken_back_teaches_a_new_model_nothing():
+    model = onmoe.MoEClassifier(time="time", timeout="1d", timeout_label="fine", seed=1)
+    for id in range(50):
+        model.predict_one({"time": START + id + 2 * DAY * (id == 45)}, id=id)
+    assert (model.predict_one({}), model.n_pending) == (None, 50)
 
 
 def test_a_leap_that_is_taken_back_teaches_no_silence():

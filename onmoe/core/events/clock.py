@@ -40,7 +40,6 @@ STATE = {
     "longest_gap": "f8",
     "suspect": "f8",  # the time of the last row, if it was far ahead; else zero
     "leapt": "f8",  # how far the last row moved it, if that was unusually far; else zero
-    "was_blank": "i8",  # the model had learned next to nothing by then
     "doubted": "f8",  # the time of the last row of either kind, unless it proved right
     "doubted_at": "i8",  # the counts of rows, and of those served, before the first such row
     "doubted_serial": "i8",
@@ -94,7 +93,7 @@ def read(m: Handle) -> None:
         clock.shift, clock.behind = clock.shift - gap, 0
     elif not clock.suspect and not clock.behind:
         if is_unusual and gap <= leap:
-            clock.leapt, clock.was_blank = gap, m.core.learned < FIRST_ROWS
+            clock.leapt = gap
         else:
             clock.longest_gap = max(clock.longest_gap, min(gap, leap))
             clock.doubted *= not is_far

@@ -254,8 +254,6 @@ def _presume(m: Handle) -> bool:
     """Learn the events that have waited longer than labels take."""
     store, silence = m.waiting, m.clock.timeout_label
     latest = clock.certain(m) - _presumed_age(m)
-    if m.clock.leapt and m.clock.was_blank:  # It has nothing else to answer from.
-        latest = max(latest, m.clock.now - m.clock.timeout)
     while True:
         slot = (m.events[store.presumed - 1].after if store.presumed else store.first[EVENTS]) - 1
         if slot < 0 or m.events[slot].time > latest:
